@@ -1,0 +1,22 @@
+add_library(rondo_warnings INTERFACE)
+target_compile_options(rondo_warnings INTERFACE -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+
+# rondo_layer(NAME DEPENDENCY...): the library rondo_NAME, from every source below this folder.
+function(rondo_layer name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  add_library(rondo_${name} STATIC ${sources})
+  target_include_directories(rondo_${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                                  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>)
+  target_link_libraries(rondo_${name} PUBLIC ${ARGN} PRIVATE $<BUILD_INTERFACE:rondo_warnings>)
+endfunction()
+
+# rondo_test(NAME DEPENDENCY...): the GoogleTest program test_NAME, from every source in this folder.
+function(rondo_test name)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  add_executable(test_${name} ${sources})
+  target_include_directories(test_${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  # Optimising test bodies triples their compile time and gains nothing.
+  target_compile_options(test_${name} PRIVATE -O0)
+  target_link_libraries(test_${name} PRIVATE ${ARGN} rondo_warnings GTest::gmock GTest::gtest_main)
+  add_test(NAME ${name} COMMAND test_${name})
+endfunction()
