@@ -1,0 +1,57 @@
+#include "text/utf8.h"
+
+#include "base/fail.h"
+
+namespace rondo::utf8 {
+namespace {
+
+struct Sequence {
+  size_t size;
+  enum { Valid, Invalid, CutShort } state;
+};
+
+// The character at the start of `bytes`, or as much of one as is well formed (Unicode, table 3-7).
+Sequence scan(std::string_view bytes) {
+  const auto lead = static_cast<unsigned char>(bytes[0]);
+  if (lead < 0x80) return {1, Sequence::Valid};
+  if (lead < 0xC2 || lead > 0xF4) return {1, Sequence::Invalid};
+  int low = 0x80;
+  int high = 0xBF;
+  if (lead == 0xE0) low = 0xA0;
+  if (lead == 0xF0) low = 0x90;
+  if (lead == 0xED) high = 0x9F;
+  if (lead == 0xF4) high = 0x8F;
+  const size_t size = length(bytes[0]);
+  for (size_t i = 1; i < size; ++i, low = 0x80, high = 0xBF) {
+    if (i == bytes.size()) return {i, Sequence::CutShort};
+    const auto byte = static_cast<unsigned char>(bytes[i]);
+    if (byte < low || byte > high) return {i, Sequence::Invalid};
+  }
+  return {size, Sequence::Valid};
+}
+
+}  // namespace
+
+void require_valid(std::string_view text, std::string_view what) {
+  for (size_t at = 0; at < text.size();) {
+    const Sequence next = scan(text.substr(at));
+    if (next.state != Sequence::Valid) {
+      fail("{} is not valid UTF-8: byte 0x{:02X} at offset {}", what, static_cast<unsigned char>(text[at]),
+           at);
+    }
+    at += next.size;
+  }
+}
+
+size_t append_lossy(std::string& text, std::string_view bytes, bool more) {
+  size_t at = 0;
+  while (at < bytes.size()) {
+    const Sequence next = scan(bytes.substr(at));
+    if (next.state == Sequence::CutShort && more) break;
+    text += next.state == Sequence::Valid ? bytes.substr(at, next.size) : "\uFFFD";
+    at += next.size;
+  }
+  return at;
+}
+
+}  // namespace rondo::utf8

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+namespace rondo::utf8 {
+
+// Throws unless `text` is valid UTF-8. `what` names the text in the message.
+void require_valid(std::string_view text, std::string_view what);
+
+// Appends `bytes` to `text`, with U+FFFD for each maximal invalid sequence, as Unicode recommends. If `more`
+// may follow, a character that is cut short at the end is left out. Returns the number of bytes taken.
+size_t append_lossy(std::string& text, std::string_view bytes, bool more);
+
+// Of the character that starts with this byte, in valid text.
+constexpr size_t length(char lead) {
+  const auto byte = static_cast<unsigned char>(lead);
+  if (byte < 0xE0) return byte < 0xC0 ? 1 : 2;
+  return byte < 0xF0 ? 3 : 4;
+}
+
+}  // namespace rondo::utf8
