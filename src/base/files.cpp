@@ -1,0 +1,145 @@
+#include "base/files.h"
+
+#include <fcntl.h>
+#include <pwd.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+
+#include "base/fail.h"
+#include "base/system.h"
+
+namespace rondo {
+namespace {
+
+// Repeats a system call that a signal interrupted.
+template <typename Call>
+auto uninterrupted(Call call) {
+  auto result = call();
+  while (result < 0 && errno == EINTR) result = call();
+  return result;
+}
+
+void create_parent_folders(const std::string& path) {
+  for (size_t end = path.find('/', 1); end != std::string::npos; end = path.find('/', end + 1)) {
+    const std::string folder = path.substr(0, end);
+    if (!is_directory(folder) && mkdir(folder.c_str(), 0777) != 0 && errno != EEXIST) {
+      fail("cannot create {}: {}", folder, std::strerror(errno));
+    }
+  }
+}
+
+mode_t file_type(const std::string& path) {
+  struct stat status {};
+  return stat(path.c_str(), &status) == 0 ? status.st_mode & S_IFMT : 0;
+}
+
+}  // namespace
+
+MappedFile::MappedFile(std::string path) : path_(std::move(path)) {
+  // Checked before opening, which would wait for a pipe's writer.
+  if (file_type(path_) != 0 && !is_file(path_)) fail("cannot read {}: it is not a regular file", path_);
+  const File file(path_, File::Mode::Read);
+  size_ = file.size();
+  if (size_ == 0) return;
+  void* address = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file.descriptor_, 0);
+  if (address == MAP_FAILED) file.fail_to("map");
+  data_.reset(static_cast<std::byte*>(address), [size = size_](std::byte* data) { munmap(data, size); });
+}
+
+File::File(std::string path, Mode mode) : path_(std::move(path)) {
+  if (mode == Mode::Append) create_parent_folders(path_);
+  const int flags = O_CLOEXEC | (mode == Mode::Read ? O_RDONLY : O_WRONLY | O_APPEND | O_CREAT);
+  descriptor_ = uninterrupted([&] { return open(path_.c_str(), flags, 0666); });
+  if (descriptor_ < 0) fail_to(mode == Mode::Read ? "read" : "write");
+}
+
+File::~File() { close(descriptor_); }
+
+int64_t File::size() const {
+  struct stat status {};
+  if (fstat(descriptor_, &status) != 0) fail_to("read");
+  return status.st_size;
+}
+
+size_t File::read(std::span<char> buffer) const {
+  const ssize_t count = uninterrupted([&] { return ::read(descriptor_, buffer.data(), buffer.size()); });
+  if (count < 0) fail_to("read");
+  return count;
+}
+
+void File::append(std::string_view bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t count = uninterrupted([&] { return write(descriptor_, bytes.data(), bytes.size()); });
+    if (count < 0) fail_to("write");
+    bytes.remove_prefix(count);
+  }
+}
+
+void File::clear() const {
+  if (ftruncate(descriptor_, 0) != 0) fail_to("write");
+}
+
+void File::sync() const {
+  if (fdatasync(descriptor_) != 0) fail_to("write");
+}
+
+void File::lock() const {
+  if (uninterrupted([&] { return flock(descriptor_, LOCK_EX); }) != 0) fail_to("lock");
+}
+
+void File::fail_to(std::string_view action) const {
+  fail("cannot {} {}: {}", action, path_, std::strerror(errno));
+}
+
+std::string read_file(const std::string& path) {
+  const File file(path, File::Mode::Read);
+  std::string contents;
+  if (is_file(path)) contents.reserve(file.size());
+  std::array<char, 65536> buffer;
+  while (const size_t count = file.read(buffer)) contents.append(buffer.data(), count);
+  return contents;
+}
+
+void write_file_atomically(const std::string& path, std::string_view contents) {
+  const std::string temporary = fmt::format("{}.{}.tmp", path, gettid());
+  try {
+    const File file(temporary, File::Mode::Append);
+    file.clear();
+    file.append(contents);
+    if (std::rename(temporary.c_str(), path.c_str()) != 0)
+      fail("cannot write {}: {}", path, std::strerror(errno));
+  } catch (const Error&) {
+    unlink(temporary.c_str());
+    throw;
+  }
+}
+
+bool is_file(const std::string& path) { return file_type(path) == S_IFREG; }
+
+bool is_directory(const std::string& path) { return file_type(path) == S_IFDIR; }
+
+std::string user_cache_directory() {
+  const auto chosen = environment("XDG_CACHE_HOME");
+  return chosen ? *chosen : home_directory() + "/.cache";
+}
+
+std::string cache_directory() {
+  const auto chosen = environment("RONDO_CACHE_DIR");
+  return chosen ? *chosen : user_cache_directory() + "/rondo";
+}
+
+std::string home_directory() {
+  if (const auto home = environment("HOME")) return *home;
+  const passwd* user = getpwuid(getuid());
+  if (user == nullptr) fail("cannot find the home folder: set HOME");
+  return user->pw_dir;
+}
+
+}  // namespace rondo

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace rondo {
+
+// Everything here throws Error, naming the path and the system's reason.
+
+// A whole file, mapped read-only. Copies share the mapping, which lasts as long as any of them.
+class MappedFile {
+ public:
+  explicit MappedFile(std::string path);
+
+  const std::string& path() const { return path_; }
+  std::span<const std::byte> bytes() const { return {data_.get(), size_}; }
+
+ private:
+  std::string path_;
+  std::shared_ptr<const std::byte> data_;
+  size_t size_ = 0;
+};
+
+// An open file.
+class File {
+ public:
+  enum class Mode { Read, Append };  // Append creates the file and its folders.
+
+  File(std::string path, Mode mode);
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File();
+
+  int64_t size() const;
+  // Returns the bytes read: 0 at the end.
+  size_t read(std::span<char> buffer) const;
+  void append(std::string_view bytes) const;
+  void clear() const;
+  // Returns once the contents would survive a power cut.
+  void sync() const;
+  // Waits for other holders of the file's lock (flock), then holds it until the file is closed.
+  void lock() const;
+
+ private:
+  friend class MappedFile;
+
+  [[noreturn]] void fail_to(std::string_view action) const;
+
+  std::string path_;
+  int descriptor_;
+};
+
+// Pipes can be read too.
+std::string read_file(const std::string& path);
+
+// Readers see the old contents or the new, never a part. Creates missing folders, and leaves nothing on
+// failure.
+void write_file_atomically(const std::string& path, std::string_view contents);
+
+// These follow symbolic links, and are false for a path that cannot be reached.
+bool is_file(const std::string& path);
+bool is_directory(const std::string& path);
+
+// $XDG_CACHE_HOME, or ~/.cache.
+std::string user_cache_directory();
+
+// $RONDO_CACHE_DIR, or "rondo" in the user's cache. It may not exist yet.
+std::string cache_directory();
+
+std::string home_directory();
+
+}  // namespace rondo

@@ -1,0 +1,41 @@
+#include "base/shared_library.h"
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <climits>
+#include <cstring>
+
+#include "base/fail.h"
+
+namespace rondo {
+
+SharedLibrary::SharedLibrary(const std::vector<std::string>& candidates) {
+  std::string reasons;
+  for (const std::string& candidate : candidates) {
+    handle_ = dlopen(candidate.c_str(), RTLD_LAZY | RTLD_LOCAL);
+    if (handle_ != nullptr) {
+      name_ = candidate;
+      return;
+    }
+    reasons += fmt::format("{}{}", reasons.empty() ? "" : "; ", dlerror());
+  }
+  fail("cannot load {}", reasons);
+}
+
+void* SharedLibrary::symbol(const char* name) const {
+  void* address = dlsym(handle_, name);
+  if (address == nullptr) fail("{} has no function {}", name_, name);
+  return address;
+}
+
+std::string program_directory() {
+  std::string path(PATH_MAX, '\0');
+  if (readlink("/proc/self/exe", path.data(), path.size()) < 0) {
+    fail("cannot find the running program: {}", std::strerror(errno));
+  }
+  return path.substr(0, path.rfind('/'));
+}
+
+}  // namespace rondo

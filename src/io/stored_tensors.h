@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/files.h"
+#include "rondo/dtype.h"
+#include "rondo/shape.h"
+
+namespace rondo::io {
+
+// A tensor as it lies in a mapped file.
+struct StoredTensor {
+  std::string name;
+  DType type;
+  Shape shape;                       // Outermost first in every format, so a weight is [out, in].
+  std::span<const std::byte> bytes;  // Exactly the tensor, row-major. Not necessarily aligned.
+};
+
+// The tensors of a model's files, in file order. It keeps the files mapped, as does each copy of it.
+class StoredTensors {
+ public:
+  // `path` is what errors call the whole set.
+  explicit StoredTensors(std::string path) : path_(std::move(path)) {}
+
+  const std::vector<StoredTensor>& all() const { return tensors_; }
+  // Null if there is no such tensor.
+  const StoredTensor* find(std::string_view name) const;
+  // Throws if there is no such tensor.
+  const StoredTensor& at(std::string_view name) const;
+
+  // For readers: adds the tensor at byte `offset` of `file`, after checking its name, shape and range.
+  const StoredTensor& add(const MappedFile& file, std::string name, DType type, Shape shape, uint64_t offset);
+
+ private:
+  std::string path_;
+  std::vector<MappedFile> files_;
+  std::vector<StoredTensor> tensors_;
+  std::map<std::string, size_t, std::less<>> index_;
+};
+
+}  // namespace rondo::io

@@ -1,0 +1,70 @@
+"""Fixtures for the tests that compare Rondo with outside oracles."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+@pytest.fixture(scope="session")
+def bin_dir():
+    """The folder with `rondo` and the probe programs: $RONDO_BIN_DIR, or build/bin."""
+    return Path(os.environ.get("RONDO_BIN_DIR", ROOT / "build" / "bin")).resolve()
+
+
+@pytest.fixture(scope="session")
+def run_program(bin_dir, tmp_path_factory):
+    """run_program(name, *args, stdin="", env={}, status=0) runs a built program and checks its exit status.
+
+    Output is text, or bytes if `stdin` is. `env` adds to the environment, where None removes a variable.
+    """
+    kernel_cache = os.environ.get("RONDO_CACHE_DIR") or tmp_path_factory.mktemp("kernel-cache")
+
+    def run(name, *args, stdin="", env=None, status=0, timeout=900, **options):
+        variables = {**os.environ, "RONDO_CACHE_DIR": kernel_cache, **(env or {})}
+        is_text = isinstance(stdin, str)
+        result = subprocess.run(
+            [bin_dir / name, *map(str, args)],
+            input=stdin.encode() if is_text else stdin,
+            env={key: str(value) for key, value in variables.items() if value is not None},
+            capture_output=True,
+            timeout=timeout,
+            check=False,
+            **options,
+        )
+        assert status in (None, result.returncode), (
+            f"{name} {args} exited with {result.returncode}:\n{result.stderr.decode(errors='replace')}"
+        )
+        if is_text:  # Decoded here because text mode would rewrite line ends.
+            result.stdout, result.stderr = result.stdout.decode(), result.stderr.decode()
+        return result
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def rondo(run_program):
+    """rondo("tokenize", model, "--json", stdin=text).stdout; the options are those of run_program."""
+    return lambda *args, **options: run_program("rondo", *args, **options)
+
+
+@pytest.fixture(scope="session")
+def smollm2():
+    """The folder of SmolLM2-135M-Instruct, as Hugging Face's own client downloads it."""
+    from huggingface_hub import snapshot_download
+
+    files = ["config.json", "generation_config.json", "*token*.json", "vocab.json", "merges.txt", "model.safetensors"]
+    return Path(snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=files))
+
+
+@pytest.fixture(scope="session")
+def llama_cpp():
+    """The folder with llama.cpp's tools: $RONDO_LLAMA_CPP_DIR, or their place on the PATH."""
+    tool = shutil.which("llama-quantize", path=os.environ.get("RONDO_LLAMA_CPP_DIR"))
+    if tool is None:
+        pytest.skip("llama.cpp's tools are missing: install micromamba, or set RONDO_LLAMA_CPP_DIR")
+    return Path(tool).parent
