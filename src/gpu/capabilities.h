@@ -1,0 +1,33 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+namespace rondo::gpu {
+
+enum class Language : uint8_t { Spirv, Cuda, Wgsl, Metal };
+
+// What kernels may use on a device. The defaults are Vulkan's minimums.
+struct Capabilities {
+  Language language = Language::Spirv;
+
+  int64_t max_buffer_bytes = int64_t{128} << 20;
+  int64_t max_workgroups = 65535;  // On each axis.
+  int max_threads = 128;           // In a workgroup.
+  int shared_bytes = 16384;
+  int argument_bytes = 128;
+
+  // The lanes of a subgroup, if every kernel is sure to get full subgroups of that size with shuffles and
+  // arithmetic. Otherwise 0.
+  int subgroup_size = 0;
+  bool narrow_storage = false;  // Loads and stores of 8 and 16 bits, with those integer types.
+  bool half_arithmetic = false;
+  bool int8_dot = false;
+  // M, N and K of a subgroup's f16 matrix product with f32 sums, or zeros. It implies the three above but
+  // int8_dot.
+  std::array<int, 3> matrix_shape = {};
+
+  int multiprocessors = 0;  // 0 if the device does not say.
+};
+
+}  // namespace rondo::gpu

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+
+#include "graph/op.h"
+
+namespace rondo {
+
+// What the planner knows of a device.
+struct Target {
+  int64_t max_buffer_bytes = std::numeric_limits<int64_t>::max();
+  int max_operands = 24;  // Distinct buffers in one step.
+
+  // A product of up to this many rows is a matvec, unless the graph asks for a matmul.
+  int64_t matvec_rows = 4;
+  // Whether a matmul computes its left side once, so that a row program may be fused in front of it.
+  bool matmul_prologue = false;
+  // The rounding of a matmul's left side against quantised matrices, and against 16-bit ones within f16's
+  // range.
+  Rounding quantized_matmul_rounding = Rounding::None;
+  Rounding half_matmul_rounding = Rounding::None;
+
+  // Rates that the slowest device of this class still reaches, and how long one submission may take at them.
+  double bytes_per_second = 1e10;
+  double flops_per_second = 1e11;
+  double max_submission_seconds = std::numeric_limits<double>::infinity();
+};
+
+}  // namespace rondo
