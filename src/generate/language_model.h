@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <future>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "generate/engine.h"
+#include "generate/model_files.h"
+#include "text/chat_template.h"
+#include "text/tokenizer.h"
+
+namespace rondo {
+
+struct TextRequest {
+  Sampling sampling;
+  std::optional<int64_t> max_tokens;  // Until the context is full if unset.
+  std::vector<std::string> stop;
+  // Gets the text as it arrives, in pieces of valid UTF-8, none of them empty.
+  std::function<void(std::string_view piece)> on_text;
+  // Asked about every 30 ms, and between the batches of a prompt.
+  std::function<bool()> cancelled;
+};
+
+struct Completion : Generation {
+  std::string text;  // The pieces, joined. It ends before any stop string.
+  std::vector<int32_t> prompt_tokens;
+};
+
+// Text in, text out: a model with its tokenizer, chat template and sampling defaults.
+class LanguageModel {
+ public:
+  // `path` is as for Checkpoint.
+  explicit LanguageModel(const std::string& path, const LoadOptions& options = {});
+
+  // Continues `prompt` as it stands, adding only a BOS token where the model wants one.
+  Completion complete(std::string_view prompt, const TextRequest& request = {});
+
+  // The assistant's next turn. What the conversation shares with the last request is not read again. The
+  // template's special tokens are filled in. Throws if the model has no chat template.
+  Completion chat(std::span<const ChatMessage> messages, const TextRequest& request = {},
+                  ChatOptions options = {});
+
+  bool has_chat_template() const { return files_.chat_template.has_value(); }
+  const Tokenizer& tokenizer() const { return files_.tokenizer; }
+  const Sampling& default_sampling() const { return files_.defaults.sampling; }
+  Engine& engine() { return engine_; }
+
+ private:
+  struct TextFiles {
+    Tokenizer tokenizer;
+    std::optional<std::string> chat_template;
+    GenerationDefaults defaults;
+  };
+
+  static std::future<TextFiles> start_reading(const Checkpoint& checkpoint);
+
+  LanguageModel(const Checkpoint& checkpoint, const LoadOptions& options);
+  LanguageModel(const Checkpoint& checkpoint, const LoadOptions& options, std::future<TextFiles> files);
+
+  Completion generate(std::vector<int32_t> prompt, const TextRequest& request, DetokenizerOptions decoding);
+
+  Engine engine_;
+  TextFiles files_;
+  std::optional<ChatTemplate>
+      template_;  // Parsed on first use, so that a broken one does not stop complete().
+};
+
+}  // namespace rondo

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+namespace rondo {
+
+// How the next token is drawn. What is unset comes from the model's files.
+struct Sampling {
+  std::optional<double> temperature;     // Zero is greedy.
+  std::optional<int64_t> top_k;          // Zero keeps all.
+  std::optional<double> top_p;           // One keeps all.
+  std::optional<double> min_p;           // Zero keeps all.
+  std::optional<double> repeat_penalty;  // On every token of the prompt and the answer. One is none.
+  std::optional<uint64_t> seed;          // A fresh one for each request if unset.
+
+  // Throws Error, naming the setting that is out of range.
+  void validate() const;
+
+  // These settings, with `defaults` where they are unset. Naming a filter asks for sampling, so a greedy
+  // default then gives way to a temperature of one.
+  Sampling over(const Sampling& defaults) const;
+};
+
+}  // namespace rondo
