@@ -1,0 +1,22 @@
+find_package(Slang REQUIRED)
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET GLOBAL libxxhash)
+find_path(VULKAN_INCLUDE_DIR vulkan/vulkan_core.h REQUIRED)
+find_path(VOLK_INCLUDE_DIR volk.c REQUIRED)
+
+rondo_layer(gpu rondo_base $<TARGET_NAME_IF_EXISTS:rondo_plan>)
+target_link_libraries(rondo_gpu PRIVATE PkgConfig::xxhash $<BUILD_INTERFACE:Slang::Headers>)
+target_include_directories(rondo_gpu SYSTEM PRIVATE ${VULKAN_INCLUDE_DIR} ${VOLK_INCLUDE_DIR})
+set_source_files_properties(slang_session.cpp PROPERTIES COMPILE_DEFINITIONS RONDO_SLANG_PATH="${Slang_LIBRARY}")
+
+file(GLOB kernels CONFIGURE_DEPENDS kernels/*.slang)
+# Rewritten only when the list changes, so that removing a module also rebuilds the library.
+file(CONFIGURE OUTPUT kernel_list.txt CONTENT "${kernels}")
+set(embed ${PROJECT_SOURCE_DIR}/cmake/EmbedKernels.cmake)
+set(library ${CMAKE_CURRENT_BINARY_DIR}/kernel_library.cpp)
+add_custom_command(
+  OUTPUT ${library}
+  COMMAND ${CMAKE_COMMAND} -DFOLDER=${CMAKE_CURRENT_SOURCE_DIR}/kernels -DOUTPUT=${library} -P ${embed}
+  DEPENDS ${kernels} ${embed} ${CMAKE_CURRENT_BINARY_DIR}/kernel_list.txt
+  COMMENT "Embedding the Slang library"
+  VERBATIM)
+target_sources(rondo_gpu PRIVATE ${library})

@@ -1,0 +1,1 @@
+rondo_test(gpu rondo_gpu)
