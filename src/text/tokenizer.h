@@ -12,7 +12,9 @@
 
 namespace rondo {
 
-class GgufFile;
+namespace io {
+class Gguf;
+}
 struct TokenizerParts;
 
 // The files that Hugging Face stores beside a model, by their contents. All but the first may be empty.
@@ -28,7 +30,7 @@ class Tokenizer {
  public:
   static Tokenizer from_folder(const std::string& folder);
   static Tokenizer from_json(const TokenizerFiles& files);
-  static Tokenizer from_gguf(const GgufFile& file);
+  static Tokenizer from_gguf(const io::Gguf& file);
 
   // Recognises control tokens, and adds none.
   std::vector<int32_t> encode(std::string_view text) const;
@@ -45,8 +47,8 @@ class Tokenizer {
   int32_t size() const;
   // What a token adds to the text. It may be part of a character.
   std::string_view bytes(int32_t token) const;
-  // The token that adds exactly these bytes, such as "<|im_end|>".
-  std::optional<int32_t> find(std::string_view bytes) const;
+  // The token that the vocabulary spells this way, such as "<|im_end|>" or "▁the".
+  std::optional<int32_t> find(std::string_view spelling) const;
   bool is_control(int32_t token) const;
 
   std::optional<int32_t> bos() const;
@@ -56,12 +58,13 @@ class Tokenizer {
   std::span<const int32_t> end_tokens() const;
   bool ends_turn(int32_t token) const;
 
-  const TokenizerParts& parts() const { return *parts_; }
-
  private:
+  friend class Detokenizer;
+  struct State;
+
   explicit Tokenizer(TokenizerParts parts);
 
-  std::shared_ptr<const TokenizerParts> parts_;
+  std::shared_ptr<const State> state_;
 };
 
 struct DetokenizerOptions {
