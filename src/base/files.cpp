@@ -1,16 +1,20 @@
 #include "base/files.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <pwd.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
+#include <limits>
 
 #include "base/fail.h"
 #include "base/system.h"
@@ -39,6 +43,9 @@ mode_t file_type(const std::string& path) {
   struct stat status {};
   return stat(path.c_str(), &status) == 0 ? status.st_mode & S_IFMT : 0;
 }
+
+// A name beside `path` that no other thread or process on this machine uses.
+std::string temporary_name(const std::string& path) { return fmt::format("{}.{}.tmp", path, gettid()); }
 
 }  // namespace
 
@@ -86,6 +93,12 @@ void File::clear() const {
   if (ftruncate(descriptor_, 0) != 0) fail_to("write");
 }
 
+int64_t File::room() const {
+  struct statvfs disk {};
+  if (fstatvfs(descriptor_, &disk) != 0 || disk.f_blocks == 0) return std::numeric_limits<int64_t>::max();
+  return static_cast<int64_t>(disk.f_bavail * disk.f_frsize);
+}
+
 void File::sync() const {
   if (fdatasync(descriptor_) != 0) fail_to("write");
 }
@@ -101,20 +114,19 @@ void File::fail_to(std::string_view action) const {
 std::string read_file(const std::string& path) {
   const File file(path, File::Mode::Read);
   std::string contents;
-  if (is_file(path)) contents.reserve(file.size());
+  contents.reserve(std::max<int64_t>(file_size(path), 0));
   std::array<char, 65536> buffer;
   while (const size_t count = file.read(buffer)) contents.append(buffer.data(), count);
   return contents;
 }
 
 void write_file_atomically(const std::string& path, std::string_view contents) {
-  const std::string temporary = fmt::format("{}.{}.tmp", path, gettid());
+  const std::string temporary = temporary_name(path);
   try {
     const File file(temporary, File::Mode::Append);
     file.clear();
     file.append(contents);
-    if (std::rename(temporary.c_str(), path.c_str()) != 0)
-      fail("cannot write {}: {}", path, std::strerror(errno));
+    rename_file(temporary, path);
   } catch (const Error&) {
     unlink(temporary.c_str());
     throw;
@@ -124,6 +136,46 @@ void write_file_atomically(const std::string& path, std::string_view contents) {
 bool is_file(const std::string& path) { return file_type(path) == S_IFREG; }
 
 bool is_directory(const std::string& path) { return file_type(path) == S_IFDIR; }
+
+int64_t file_size(const std::string& path) {
+  struct stat status {};
+  return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : -1;
+}
+
+std::vector<std::string> list_files(const std::string& folder) {
+  std::vector<std::string> files;
+  const std::unique_ptr<DIR, void (*)(DIR*)> stream(opendir(folder.c_str()),
+                                                    [](DIR* open) { closedir(open); });
+  while (const dirent* entry = stream ? readdir(stream.get()) : nullptr) {
+    const std::string name = entry->d_name;
+    const std::string path = folder + "/" + name;
+    if (is_file(path)) {
+      files.push_back(name);
+    } else if (entry->d_type != DT_LNK && name != "." && name != "..") {
+      for (const std::string& inner : list_files(path)) files.push_back(name + "/" + inner);
+    }
+  }
+  std::sort(files.begin(), files.end());
+  return files;
+}
+
+void rename_file(const std::string& from, const std::string& to) {
+  if (std::rename(from.c_str(), to.c_str()) != 0) fail("cannot write {}: {}", to, std::strerror(errno));
+}
+
+void link_file(const std::string& target, const std::string& path) {
+  create_parent_folders(path);
+  const std::string temporary = temporary_name(path);
+  unlink(temporary.c_str());
+  if (symlink(target.c_str(), temporary.c_str()) != 0) fail("cannot link {}: {}", path, std::strerror(errno));
+  rename_file(temporary, path);
+}
+
+bool stays_inside_folder(std::string_view path) {
+  const std::string parts = fmt::format("/{}/", path);
+  const auto has = [&](std::string_view text) { return parts.find(text) != std::string::npos; };
+  return !has("//") && !has("/../") && !has("/./") && !has({"\0", 1});
+}
 
 std::string user_cache_directory() {
   const auto chosen = environment("XDG_CACHE_HOME");

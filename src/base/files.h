@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace rondo {
 
@@ -18,6 +19,7 @@ class MappedFile {
 
   const std::string& path() const { return path_; }
   std::span<const std::byte> bytes() const { return {data_.get(), size_}; }
+  std::string_view text() const { return {reinterpret_cast<const char*>(data_.get()), size_}; }
 
  private:
   std::string path_;
@@ -40,6 +42,8 @@ class File {
   size_t read(std::span<char> buffer) const;
   void append(std::string_view bytes) const;
   void clear() const;
+  // The bytes free on the file's disk, or the largest number where the system cannot tell.
+  int64_t room() const;
   // Returns once the contents would survive a power cut.
   void sync() const;
   // Waits for other holders of the file's lock (flock), then holds it until the file is closed.
@@ -64,6 +68,21 @@ void write_file_atomically(const std::string& path, std::string_view contents);
 // These follow symbolic links, and are false for a path that cannot be reached.
 bool is_file(const std::string& path);
 bool is_directory(const std::string& path);
+// -1 for what is no file.
+int64_t file_size(const std::string& path);
+
+// The files below a folder, relative to it and sorted. Links to files count. Empty if there is no such
+// folder.
+std::vector<std::string> list_files(const std::string& folder);
+
+// Replaces `to` in one step.
+void rename_file(const std::string& from, const std::string& to);
+
+// Makes `path` a symbolic link to `target`, in one step. Creates missing folders.
+void link_file(const std::string& target, const std::string& path);
+
+// Whether a path read from a file or a server stays below the folder it is relative to.
+bool stays_inside_folder(std::string_view path);
 
 // $XDG_CACHE_HOME, or ~/.cache.
 std::string user_cache_directory();

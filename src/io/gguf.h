@@ -66,9 +66,7 @@ class Gguf {
   const StoredTensors& tensors() const;
 
  private:
-  friend class GgufReader;
-
-  MappedFile file_;
+  MappedFile file_;  // The first part.
   Metadata metadata_;
   StoredTensors tensors_;
   std::optional<std::string> unsupported_;  // The message for the first such tensor.

@@ -33,8 +33,17 @@ class StoredTensors {
   // Throws if there is no such tensor.
   const StoredTensor& at(std::string_view name) const;
 
-  // For readers: adds the tensor at byte `offset` of `file`, after checking its name, shape and range.
-  const StoredTensor& add(const MappedFile& file, std::string name, DType type, Shape shape, uint64_t offset);
+  // A tensor as a file's header declares it.
+  struct Entry {
+    std::string name;
+    DType type;
+    Shape shape;
+    uint64_t offset;  // From the start of the file's data.
+  };
+
+  // For readers: adds the tensors of a file whose data begins at byte `start`, after checking names, shapes
+  // and ranges.
+  void add(const MappedFile& file, uint64_t start, std::vector<Entry> entries);
 
  private:
   std::string path_;
@@ -42,5 +51,9 @@ class StoredTensors {
   std::vector<StoredTensor> tensors_;
   std::map<std::string, size_t, std::less<>> index_;
 };
+
+// Maps a file of weights. Throws for an empty one, and for the pointer that Git leaves where Git LFS is
+// missing.
+MappedFile map_weights(const std::string& path);
 
 }  // namespace rondo::io

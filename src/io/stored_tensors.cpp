@@ -1,0 +1,78 @@
+#include "io/stored_tensors.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+
+namespace rondo::io {
+namespace {
+
+// Beyond any disk, and small enough that sums of sizes and offsets cannot overflow.
+constexpr int64_t kMaxExtent = int64_t{1} << 56;
+
+uint64_t checked_size(const MappedFile& file, const StoredTensors::Entry& entry) {
+  int64_t extent = 1;  // Leaves out zeros, which would hide the other sizes.
+  for (const int64_t size : entry.shape) {
+    if (size < 0 || size > kMaxExtent / extent) {
+      fail("{}: tensor '{}' has the impossible shape {}", file.path(), entry.name, to_string(entry.shape));
+    }
+    extent *= std::max<int64_t>(size, 1);
+  }
+  if (entry.offset > kMaxExtent) {
+    fail("{}: tensor '{}' has the impossible offset {}", file.path(), entry.name, entry.offset);
+  }
+  const int64_t row = entry.shape.empty() ? 1 : entry.shape.back();
+  if (row % block_size(entry.type) != 0) {
+    fail("{}: tensor '{}' has rows of {} values, which are not whole {} blocks of {}", file.path(),
+         entry.name, row, name(entry.type), block_size(entry.type));
+  }
+  return byte_size(entry.type, numel(entry.shape));
+}
+
+}  // namespace
+
+const StoredTensor* StoredTensors::find(std::string_view name) const {
+  const auto found = index_.find(name);
+  return found == index_.end() ? nullptr : &tensors_[found->second];
+}
+
+const StoredTensor& StoredTensors::at(std::string_view name) const {
+  const StoredTensor* tensor = find(name);
+  if (tensor == nullptr) fail("{} has no tensor '{}'", path_, name);
+  return *tensor;
+}
+
+void StoredTensors::add(const MappedFile& file, uint64_t start, std::vector<Entry> entries) {
+  std::stable_sort(entries.begin(), entries.end(),
+                   [](const Entry& a, const Entry& b) { return a.offset < b.offset; });
+  uint64_t end = 0;
+  for (const Entry& entry : entries) {
+    const uint64_t size = checked_size(file, entry);
+    if (size > 0 && entry.offset < end) fail("{}: tensor '{}' overlaps another", file.path(), entry.name);
+    end = std::max(end, entry.offset + size);
+  }
+  if (!entries.empty() && start + end > file.bytes().size()) {
+    fail("{} is truncated: it has {} bytes, and its tensors need {}", file.path(), file.bytes().size(),
+         start + end);
+  }
+
+  files_.push_back(file);
+  for (Entry& entry : entries) {
+    if (!index_.emplace(entry.name, tensors_.size()).second) {
+      fail("{}: tensor '{}' appears twice", file.path(), entry.name);
+    }
+    const auto bytes = file.bytes().subspan(start + entry.offset, checked_size(file, entry));
+    tensors_.push_back({std::move(entry.name), entry.type, std::move(entry.shape), bytes});
+  }
+}
+
+MappedFile map_weights(const std::string& path) {
+  MappedFile file(path);
+  if (file.bytes().empty()) fail("{} is empty", path);
+  if (file.text().starts_with("version https://git-lfs")) {
+    fail("{} is a Git LFS pointer, not the weights; run `git lfs pull` in its repository", path);
+  }
+  return file;
+}
+
+}  // namespace rondo::io
