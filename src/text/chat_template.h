@@ -44,10 +44,10 @@ class ChatTemplate {
   // Throws Error, with the line, if `source` is malformed.
   explicit ChatTemplate(std::string_view source);
 
-  // The prompt for a conversation. Only the template's own text and the special tokens are trusted; whatever
-  // came from a message, a tool or a variable is not, however the template reworked it. Neighbouring pieces
-  // differ in trust, and none is empty. Throws Error if the template refuses the conversation or passes a
-  // limit of text/jinja/limits.h.
+  // The prompt for a conversation. The template's own text, the special tokens and the standard roles are
+  // trusted; no other string from a message, a tool or a variable is, however the template reworks it.
+  // Neighbouring pieces differ in trust, and none is empty. Throws Error if the template refuses the
+  // conversation or passes a limit of text/jinja/limits.h.
   std::vector<TextPiece> render(std::span<const ChatMessage> messages, const ChatOptions& options = {}) const;
 
  private:
