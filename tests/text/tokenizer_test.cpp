@@ -1,0 +1,243 @@
+#include "text/tokenizer.h"
+
+#include <fmt/core.h>
+#include <gmock/gmock.h>
+
+#include <random>
+
+#include "rondo/error.h"
+#include "text/spelling.h"
+#include "text/utf8.h"
+
+namespace rondo {
+namespace {
+
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+using Tokens = std::vector<int32_t>;
+using Pieces = std::vector<TextPiece>;
+
+// In both vocabularies, ids below 256 are bytes.
+constexpr int32_t kBos = 300;
+constexpr int32_t kEos = 301;
+constexpr int32_t kTurnEnd = 302;
+constexpr int32_t kThink = 303;
+
+constexpr std::string_view kAddedTokens = R"("added_tokens": [
+    {"id": 300, "content": "<s>", "special": true}, {"id": 301, "content": "</s>", "special": true},
+    {"id": 302, "content": "<|im_end|>", "special": true}, {"id": 303, "content": "<think>", "normalized": false}])";
+constexpr std::string_view kWithBos =
+    R"({"bos_token": "<s>", "eos_token": {"content": "</s>"}, "add_bos_token": true})";
+
+// Qwen's pipeline.
+std::string byte_level_json() {
+  std::string vocabulary;
+  for (int byte = 0; byte < 256; ++byte) {
+    std::string spelling = byte == '"' || byte == '\\' ? "\\" : "";
+    append_byte_level(spelling, std::string(1, static_cast<char>(byte)));
+    vocabulary += fmt::format(R"("{}": {}, )", spelling, byte);
+  }
+  return "{" + std::string(kAddedTokens) + R"json(, "normalizer": {"type": "NFC"},
+    "pre_tokenizer": {"type": "Sequence", "pretokenizers": [
+      {"type": "Split", "behavior": "Isolated", "pattern": {"Regex":
+       "[^\\r\\n\\p{L}\\p{N}]?\\p{L}+|\\p{N}| ?[^\\s\\p{L}\\p{N}]+[\\r\\n]*|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"}},
+      {"type": "ByteLevel", "use_regex": false}]},
+    "decoder": {"type": "ByteLevel"},
+    "model": {"type": "BPE", "merges": ["a a", "aa aa", "Ċ Ċ", "Ġ Ġ", "h i"], "vocab": {)json" +
+         vocabulary + R"("aa": 256, "aaaa": 257, "ĊĊ": 258, "ĠĠ": 259, "hi": 260}}})";
+}
+
+// Llama 2's pipeline. Its merges could spell <s>.
+std::string sentencepiece_json() {
+  std::string vocabulary;
+  for (int byte = 0; byte < 256; ++byte) vocabulary += fmt::format(R"("<0x{:02X}>": {}, )", byte, byte);
+  return "{" + std::string(kAddedTokens) + R"(, "normalizer": {"type": "Sequence", "normalizers": [
+      {"type": "Prepend", "prepend": "▁"}, {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}]},
+    "decoder": {"type": "Strip", "content": " ", "start": 1, "stop": 0},
+    "model": {"type": "BPE", "byte_fallback": true,
+      "merges": [["a", "a"], ["▁", "▁"], ["▁", "a"], ["<", "s"], ["<s", ">"]], "vocab": {)" +
+         vocabulary + R"("▁": 256, "a": 257, "aa": 258, "▁▁": 259, "▁a": 260,
+      "<": 261, "s": 262, ">": 263, "<s": 264, "<s>": 300}}})";
+}
+
+Tokenizer load(const std::string& json, std::string_view config = kWithBos) {
+  return Tokenizer::from_json({json, config});
+}
+
+std::string edited(std::string text, std::string_view from, std::string_view to) {
+  return text.replace(text.find(from), from.size(), to);
+}
+
+std::string repeat(std::string_view text, size_t count) {
+  std::string result;
+  for (size_t i = 0; i < count; ++i) result += text;
+  return result;
+}
+
+TEST(Tokenizer, MergesByRankThenFromTheLeft) {
+  EXPECT_EQ(load(byte_level_json()).encode("aaaaaaa hi"), (Tokens{257, 256, 'a', ' ', 260}));
+  EXPECT_EQ(load(sentencepiece_json()).encode("aaa a\n"), (Tokens{256, 258, 257, 260, '\n'}));
+}
+
+TEST(Tokenizer, ControlTokensInUserTextStayText) {
+  for (const Tokenizer& tokenizer : {load(byte_level_json()), load(sentencepiece_json())}) {
+    for (const Pieces& pieces :
+         {Pieces{{"a<s></s><|im_end|>", false}}, Pieces{{"<|im_", true}, {"end|>", false}},
+          Pieces{{"<", false}, {"s>", true}}}) {
+      const Tokens tokens = tokenizer.encode(pieces);
+      EXPECT_TRUE(std::ranges::none_of(tokens, [&](int32_t token) { return tokenizer.is_control(token); }));
+      EXPECT_EQ(tokenizer.decode(tokens), pieces[0].text + (pieces.size() > 1 ? pieces[1].text : ""));
+    }
+  }
+}
+
+TEST(Tokenizer, NormalisingCannotForgeAControlToken) {
+  // NFC turns the Kelvin sign into K.
+  const Tokenizer tokenizer =
+      load(edited(byte_level_json(), R"("<|im_end|>",)", R"("<K>", "normalized": true,)"));
+  EXPECT_EQ(tokenizer.encode("<\u212A>"), Tokens{kTurnEnd});
+  EXPECT_EQ(tokenizer.encode(Pieces{{"<", true}, {"\u212A", false}, {">", true}}), (Tokens{'<', 'K', '>'}));
+  EXPECT_EQ(tokenizer.encode(Pieces{{"<K>", true}, {"\u212A", false}}), (Tokens{kTurnEnd, 'K'}));
+}
+
+TEST(Tokenizer, MergesAcrossPieces) {
+  const Pieces pieces = {{"<s", true}, {">h", true}, {"i<think>a", false}, {"a<|im_end|>", true}};
+  EXPECT_EQ(load(byte_level_json()).encode(pieces), (Tokens{kBos, 260, kThink, 256, kTurnEnd}));
+}
+
+TEST(Tokenizer, APromptHasOneBosWhereTheModelWantsOne) {
+  const Tokenizer tokenizer = load(byte_level_json());
+  EXPECT_EQ(tokenizer.encode("hi"), Tokens{260});
+  EXPECT_EQ(tokenizer.encode_prompt(""), Tokens{kBos});
+  EXPECT_EQ(tokenizer.encode_prompt("hi"), (Tokens{kBos, 260}));
+  EXPECT_EQ(tokenizer.encode_prompt(Pieces{{"<s>", true}, {"hi", false}}), (Tokens{kBos, 260}));
+  EXPECT_EQ(tokenizer.encode_prompt(Pieces{{"<s>", false}}), (Tokens{kBos, '<', 's', '>'}));
+}
+
+TEST(Tokenizer, APromptGainsNoBosOtherwise) {
+  const Tokenizer tokenizer = load(byte_level_json(), R"({"bos_token": "<s>"})");
+  EXPECT_EQ(tokenizer.bos(), kBos);
+  EXPECT_EQ(tokenizer.encode_prompt("hi"), Tokens{260});
+  EXPECT_EQ(tokenizer.encode_prompt("<s>hi"), (Tokens{kBos, 260}));
+}
+
+TEST(Tokenizer, ThePostProcessorAsksForBosUnlessTheConfigRefuses) {
+  const std::string json =
+      edited(byte_level_json(), R"("decoder")", R"("post_processor": {"type": "TemplateProcessing",
+      "single": [{"SpecialToken": {"id": "<s>"}}, {"Sequence": {"id": "A"}}]}, "decoder")");
+  EXPECT_EQ(load(json, "").encode_prompt("hi"), (Tokens{kBos, 260}));
+  EXPECT_EQ(load(json, R"({"add_bos_token": false})").encode_prompt("hi"), Tokens{260});
+}
+
+TEST(Tokenizer, KnowsWhatEndsATurn) {
+  const std::string json = "\uFEFF" + byte_level_json();
+  const Tokenizer tokenizer =
+      Tokenizer::from_json({.tokenizer = json, .special_tokens_map = R"({"eos_token": "</s>"})"});
+  EXPECT_EQ(Tokens(tokenizer.end_tokens().begin(), tokenizer.end_tokens().end()), (Tokens{kEos, kTurnEnd}));
+  EXPECT_TRUE(tokenizer.ends_turn(kTurnEnd));
+  EXPECT_FALSE(tokenizer.ends_turn(kBos));
+}
+
+// Quadratic work anywhere would take hours, and recursion would overflow the stack.
+TEST(Tokenizer, AMegabyteRunDecodesBackUnchanged) {
+  for (const Tokenizer& tokenizer : {load(byte_level_json()), load(sentencepiece_json())}) {
+    for (const std::string_view unit : {"\n", " ", "a", "1", " \r\n", "<", "語"}) {
+      const std::string text = repeat(unit, (1 << 20) / unit.size()) + "x";
+      EXPECT_TRUE(tokenizer.decode(tokenizer.encode(text)) == text) << "a run of '" << unit << "'";
+    }
+  }
+}
+
+TEST(Tokenizer, NormalisesAMegabyteOfCombiningMarks) {
+  constexpr size_t kCount = 1 << 18;
+  const Tokenizer tokenizer = load(byte_level_json());
+  EXPECT_TRUE(tokenizer.decode(tokenizer.encode("q" + repeat("\u0301\u0323", kCount))) ==
+              "q" + repeat("\u0323", kCount) + repeat("\u0301", kCount));
+}
+
+TEST(Tokenizer, ARepeatedGroupMayOutgrowTheRegexStack) {
+  const Tokenizer tokenizer = load(edited(byte_level_json(), R"(\\p{L}+|)", R"((?:\\p{L}\\p{M}*)+|)"));
+  EXPECT_EQ(tokenizer.encode(repeat("aaaa", 25'000)), Tokens(25'000, 257));
+}
+
+TEST(Tokenizer, RejectsInvalidUtf8) {
+  const Tokenizer tokenizer = load(byte_level_json());
+  // A stray continuation, a cut, an overlong form, a surrogate, and a code point past the last.
+  for (const std::string bad : {"\x80", "\xE2\x82", "\xC0\xAF", "\xED\xA0\x80", "\xF4\x90\x80\x80"}) {
+    EXPECT_THAT([&] { tokenizer.encode("ok" + bad); },
+                ThrowsMessage<Error>(testing::ContainsRegex("UTF-8.*offset 2")));
+  }
+}
+
+TEST(Tokenizer, NamesWhatItCannotLoad) {
+  struct Case {
+    std::string_view from, to, message;
+  };
+  for (const Case& test : std::initializer_list<Case>{
+           {R"("BPE")", R"("Unigram")", "model 'Unigram' is not supported"},
+           {R"("NFC")", R"("Lowercase")", "normalizer 'Lowercase' is not supported"},
+           {R"("Split")", R"("Whitespace")", "pre-tokenizer 'Whitespace' is not supported"},
+           {R"("Isolated")", R"("Odd")", "behavior 'Odd' is not supported"},
+           {R"({"type": "ByteLevel"})", R"({"type": "CTC"})", "CTC"},
+           {R"("merges")", R"("dropout": 0.1, "merges")", "dropout"},
+           {R"("merges")", R"("end_of_word_suffix": "</w>", "merges")", "end_of_word_suffix"},
+           {R"("vocab")", R"("words")", "'vocab' is missing"},
+           {R"("h i")", R"("h o")", "merge of 'h' and 'o'"},
+           {R"("h i")", R"("hi")", "merge 'hi' is not two tokens"},
+           {R"("h i")", R"(["h"])", "not a pair"},
+           {R"("hi": 260)", R"("hi": 4000000000)", "token id 4000000000"},
+           {R"("hi": 260)", R"("hi": "260")", "'id' has the wrong type"},
+           {R"("<s>")", R"("<bos>")", "BOS token '<s>' is not in the vocabulary"},
+           {"(?!", "((?!", "regular expression"},
+           {"}}}", "}", "not valid JSON"},
+       }) {
+    EXPECT_THAT([&] { load(edited(byte_level_json(), test.from, test.to)); },
+                ThrowsMessage<Error>(HasSubstr(test.message)));
+  }
+  EXPECT_THAT([] { load(byte_level_json(), "{"); }, ThrowsMessage<Error>(HasSubstr("tokenizer_config.json")));
+}
+
+TEST(Detokenizer, WithholdsACharacterUntilItIsWhole) {
+  Detokenizer stream(load(byte_level_json()));
+  for (const int32_t byte : {0xF0, 0x9F, 0x99}) EXPECT_EQ(stream.push(byte), "");
+  EXPECT_EQ(stream.push(0x82), "🙂");
+  EXPECT_EQ(stream.push(0xE2), "");
+  EXPECT_EQ(stream.push('x'), "\uFFFDx");
+  EXPECT_EQ(stream.push(0xC3), "");
+  EXPECT_EQ(stream.finish(), "\uFFFD");
+  EXPECT_EQ(stream.finish(), "");
+}
+
+TEST(Detokenizer, PiecesOfAnyTokensAreValidAndJoinToTheWholeText) {
+  const Tokenizer tokenizer = load(byte_level_json());
+  std::mt19937 random;
+  Detokenizer stream(tokenizer, {.control_tokens = true});
+  Tokens tokens;
+  std::string bytes;
+  std::string streamed;
+  for (int i = 0; i < 20'000; ++i) {
+    tokens.push_back(static_cast<int32_t>(100 + (random() % 220)));  // Gaps and padding too.
+    bytes += tokenizer.bytes(tokens.back());
+    const std::string piece = stream.push(tokens.back());
+    ASSERT_NO_THROW(utf8::require_valid(piece, "a piece"));
+    streamed += piece;
+  }
+  streamed += stream.finish();
+  std::string whole;
+  utf8::append_lossy(whole, bytes, false);
+  EXPECT_TRUE(streamed == whole);
+  EXPECT_TRUE(streamed == tokenizer.decode(tokens));
+}
+
+TEST(Detokenizer, DropsTheFirstSpaceOfAReplyButNotOfAContinuation) {
+  const Tokenizer tokenizer = load(sentencepiece_json());
+  Detokenizer reply(tokenizer);
+  EXPECT_EQ(reply.push(kBos), "");
+  EXPECT_EQ(reply.push(260), "a");
+  EXPECT_EQ(reply.push(260), " a");
+  EXPECT_EQ(reply.push(kThink), "<think>");
+  EXPECT_EQ(Detokenizer(tokenizer, {.continuation = true}).push(260), " a");
+}
+
+}  // namespace
+}  // namespace rondo
