@@ -43,8 +43,9 @@ def random_texts(count, units, seed=0):
     return ["".join(rng.choices(units, k=rng.randint(1, 14))) for _ in range(count)]
 
 
-PLAIN_TEXTS = ["", *WORDS, *SPACES, CORPUS[:20000], "a" * 999, " " * 999 + "x", *random_texts(800, WORDS + SPACES * 2)]
-TEXTS = PLAIN_TEXTS + CONTROL + random_texts(800, WORDS + SPACES * 3 + CONTROL * 6, seed=1)
+TEXTS = ["", *WORDS, *SPACES, CORPUS[:20000], "a" * 999, " " * 999 + "x", *random_texts(800, WORDS + SPACES * 2)]
+TEXTS += CONTROL + random_texts(800, WORDS + SPACES * 3 + CONTROL * 6, seed=1)
+PLAIN_TEXTS = [text for text in TEXTS if not any(token in text for token in CONTROL)]
 TRAINING = CORPUS.splitlines(keepends=True) + random_texts(1500, WORDS + SPACES * 2, seed=2)
 
 
@@ -272,7 +273,7 @@ def test_added_tokens(probe, pieces, tmp_path, metaspace, normalized):
 def test_user_text_encodes_as_if_joined_but_holds_no_control_token(probe, pieces, tmp_path):
     for oracle in (convert(pieces), train_byte_level(split_then_bytes(QWEN2), normalizers.NFC())):
         model = save(oracle, tmp_path)
-        chats = [[("<s>user e", True), (text, False), (" </s>\n", True)] for text in PLAIN_TEXTS if "<s>" not in text]
+        chats = [[("<s>user e", True), (text, False), (" </s>\n", True)] for text in PLAIN_TEXTS]
         for chat, answer in zip(chats, probe(model, chats), strict=True):
             assert answer.tokens == oracle.encode("".join(text for text, _ in chat), add_special_tokens=False).ids
 
