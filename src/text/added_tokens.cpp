@@ -40,16 +40,17 @@ AddedTokens::AddedTokens(std::vector<AddedToken> tokens) : tokens_(std::move(tok
 
 const AddedToken* AddedTokens::longest_at(const MarkedText& input, size_t begin) const {
   const AddedToken* longest = nullptr;
-  std::ranges::subrange candidates(tokens_);
-  for (size_t depth = 0; !candidates.empty() && begin + depth < input.text.size(); ++depth) {
-    const auto byte = [&](const AddedToken& token) {
+  auto first = tokens_.begin();  // Those that agree with the text so far, and go on.
+  auto last = tokens_.end();
+  for (size_t depth = 0; first != last && begin + depth < input.text.size(); ++depth) {
+    const auto byte = static_cast<unsigned char>(input.text[begin + depth]);
+    const auto byte_of = [&](const AddedToken& token) {
       return static_cast<unsigned char>(token.content[depth]);
     };
-    candidates =
-        std::ranges::equal_range(candidates, static_cast<unsigned char>(input.text[begin + depth]), {}, byte);
-    for (; !candidates.empty() && candidates.front().content.size() == depth + 1; candidates.advance(1)) {
-      if (!candidates.front().control || input.trusted(begin, begin + depth + 1))
-        longest = &candidates.front();
+    first = std::ranges::lower_bound(first, last, byte, {}, byte_of);
+    last = std::ranges::upper_bound(first, last, byte, {}, byte_of);
+    for (; first != last && first->content.size() == depth + 1; ++first) {
+      if (!first->control || input.trusted(begin, begin + depth + 1)) longest = &*first;
     }
   }
   return longest;

@@ -47,7 +47,8 @@ struct MatchState {
 
 }  // namespace
 
-Regex::Regex(std::string_view pattern) : Regex(with_unicode_spaces(pattern), PCRE2_UCP | PCRE2_MULTILINE) {}
+Regex::Regex(std::string_view pattern)
+    : Regex(with_unicode_spaces(pattern), PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C) {}
 
 Regex Regex::literal(std::string_view text) { return {text, PCRE2_LITERAL}; }
 

@@ -72,6 +72,8 @@ T choose(Text name, Text what, std::initializer_list<std::pair<Text, T>> choices
   fail("the {} '{}' is not supported", what, name);
 }
 
+constexpr size_t kMaxComponents = 32;  // Splitting recurses through them.
+
 struct Component {
   Text type;
   Json json;
@@ -89,6 +91,8 @@ std::vector<Component> components(Json root, Text stage, Text children) {
     for (const Json child : required<Array>(json, children)) self(self, child);
   };
   if (const auto json = field<Json>(root, stage)) visit(visit, *json);
+  if (found.size() > kMaxComponents)
+    fail("the {} has {} steps; the limit is {}", stage, found.size(), kMaxComponents);
   return found;
 }
 

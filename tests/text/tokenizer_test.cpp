@@ -173,7 +173,9 @@ TEST(Tokenizer, NamesWhatItCannotLoad) {
   struct Case {
     std::string_view from, to, message;
   };
+  const std::string many_steps = R"("pretokenizers": [)" + repeat(R"({"type": "Digits"}, )", 31);
   for (const Case& test : std::initializer_list<Case>{
+           {R"("pretokenizers": [)", many_steps, "33 steps; the limit is 32"},
            {R"("BPE")", R"("Unigram")", "model 'Unigram' is not supported"},
            {R"("NFC")", R"("Lowercase")", "normalizer 'Lowercase' is not supported"},
            {R"("Split")", R"("Whitespace")", "pre-tokenizer 'Whitespace' is not supported"},
