@@ -74,9 +74,7 @@ TEXTS = [
 ]
 TEXTS += CONTROL + random_texts(800, WORDS + SPACES * 3 + CONTROL * 6, seed=1)
 PLAIN_TEXTS = [text for text in TEXTS if not any(token in text for token in CONTROL)]
-TRAINING = CORPUS.splitlines(keepends=True) + random_texts(
-    1500, WORDS + SPACES * 2, seed=2
-)
+TRAINING = CORPUS.splitlines(keepends=True) + random_texts(1500, WORDS + SPACES * 2, seed=2)
 
 
 @dataclass
@@ -92,10 +90,7 @@ def probe(run_program):
 
     def line(text):
         pieces = [(text, True)] if isinstance(text, str) else text
-        return (
-            " ".join("ut"[trusted] + piece.encode().hex() for piece, trusted in pieces)
-            + "\n"
-        )
+        return " ".join("ut"[trusted] + piece.encode().hex() for piece, trusted in pieces) + "\n"
 
     def answer(row):
         tokens, prompt, decoded = row.split(";")
@@ -106,9 +101,7 @@ def probe(run_program):
         )
 
     def run(model, texts):
-        rows = run_program(
-            "tokenizer_probe", model, stdin="".join(map(line, texts))
-        ).stdout.splitlines()
+        rows = run_program("tokenizer_probe", model, stdin="".join(map(line, texts))).stdout.splitlines()
         return [answer(row) for row in rows[1:]]
 
     return run
@@ -119,9 +112,7 @@ def check(probe, model, oracle, texts=TEXTS, decoding=True):
         expected = oracle.encode(text, add_special_tokens=False).ids
         assert answer.tokens == expected, ascii(text[:200])
         if decoding:
-            assert answer.decoded == oracle.decode(
-                expected, skip_special_tokens=False
-            ), ascii(text[:200])
+            assert answer.decoded == oracle.decode(expected, skip_special_tokens=False), ascii(text[:200])
 
 
 def save(tokenizer, folder):
@@ -132,11 +123,7 @@ def save(tokenizer, folder):
 def write_gguf(path, **keys):
     writer = gguf.GGUFWriter(path, "llama")
     for key, value in keys.items():
-        kind = (
-            gguf.GGUFValueType.UINT32
-            if key.endswith("_id")
-            else gguf.GGUFValueType.get_type(value)
-        )
+        kind = gguf.GGUFValueType.UINT32 if key.endswith("_id") else gguf.GGUFValueType.get_type(value)
         writer.add_key_value(f"tokenizer.ggml.{key}", value, kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
@@ -148,19 +135,15 @@ def byte_level_gguf(path, tokenizer, pre, **keys):
     added = tokenizer.get_added_tokens_decoder()
     ids = range(tokenizer.get_vocab_size())
     kinds = {
-        id: gguf.TokenType.CONTROL if token.special else gguf.TokenType.USER_DEFINED
-        for id, token in added.items()
+        id: gguf.TokenType.CONTROL if token.special else gguf.TokenType.USER_DEFINED for id, token in added.items()
     }
     return write_gguf(
         path,
         model="gpt2",
         pre=pre,
         tokens=[tokenizer.id_to_token(id) for id in ids] + ["[PAD]"],
-        token_type=[int(kinds.get(id, gguf.TokenType.NORMAL)) for id in ids]
-        + [int(gguf.TokenType.UNUSED)],
-        merges=[
-            " ".join(pair) for pair in json.loads(tokenizer.to_str())["model"]["merges"]
-        ],
+        token_type=[int(kinds.get(id, gguf.TokenType.NORMAL)) for id in ids] + [int(gguf.TokenType.UNUSED)],
+        merges=[" ".join(pair) for pair in json.loads(tokenizer.to_str())["model"]["merges"]],
         **keys,
     )
 
@@ -168,9 +151,7 @@ def byte_level_gguf(path, tokenizer, pre, **keys):
 def train_byte_level(pre_tokenizer, normalizer=None, ignore_merges=False):
     tokenizer = Tokenizer(models.BPE())
     # Trained without splitting, so that a wrong split changes the ids.
-    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(
-        add_prefix_space=False, use_regex=False
-    )
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
     alphabet = pre_tokenizers.ByteLevel.alphabet()
     trainer = trainers.BpeTrainer(
         vocab_size=2500,
@@ -196,9 +177,7 @@ def train_byte_level(pre_tokenizer, normalizer=None, ignore_merges=False):
 
 def split_then_bytes(pattern, behavior="isolated", invert=False):
     to_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
-    return pre_tokenizers.Sequence(
-        [pre_tokenizers.Split(Regex(pattern), behavior, invert), to_bytes]
-    )
+    return pre_tokenizers.Sequence([pre_tokenizers.Split(Regex(pattern), behavior, invert), to_bytes])
 
 
 @pytest.fixture(scope="module")
@@ -235,9 +214,7 @@ def sentencepiece_gguf(path, pieces, **keys):
         model="llama",
         tokens=[pieces.id_to_piece(id) for id in ids],
         scores=[pieces.get_score(id) for id in ids],
-        token_type=[
-            next(kind for kind, applies in kinds.items() if applies(id)) for id in ids
-        ],
+        token_type=[next(kind for kind, applies in kinds.items() if applies(id)) for id in ids],
         **keys,
     )
 
@@ -246,11 +223,7 @@ def convert(pieces, metaspace=None, byte_fallback=True, fuse_unk=True):
     """Llama 2's tokenizer.json or, given a Metaspace, Mistral's."""
     vocab = {pieces.id_to_piece(id): id for id in range(len(pieces))}
     cuts = [(token[:at], token[at:]) for token in vocab for at in range(1, len(token))]
-    merges = [
-        (left, right)
-        for left, right in cuts
-        if left in vocab and right in vocab and left + right not in CONTROL
-    ]
+    merges = [(left, right) for left, right in cuts if left in vocab and right in vocab and left + right not in CONTROL]
     tokenizer = Tokenizer(
         models.BPE(
             vocab,
@@ -270,13 +243,9 @@ def convert(pieces, metaspace=None, byte_fallback=True, fuse_unk=True):
     if metaspace:
         tokenizer.pre_tokenizer = metaspace
     else:
-        tokenizer.normalizer = normalizers.Sequence(
-            [normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")]
-        )
+        tokenizer.normalizer = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])
     tokenizer.add_special_tokens(["<unk>", "<s>", "</s>"])
-    tokenizer.post_processor = processors.TemplateProcessing(
-        single="<s> $A", special_tokens=[("<s>", vocab["<s>"])]
-    )
+    tokenizer.post_processor = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", vocab["<s>"])])
     return tokenizer
 
 
@@ -288,9 +257,7 @@ def test_smollm2(probe, smollm2, tmp_path):
 
 
 def test_gpt2(probe, tmp_path):
-    folder = Path(
-        snapshot_download("openai-community/gpt2", allow_patterns=["tokenizer*.json"])
-    )
+    folder = Path(snapshot_download("openai-community/gpt2", allow_patterns=["tokenizer*.json"]))
     oracle = Tokenizer.from_file(str(folder / "tokenizer.json"))
     check(probe, folder, oracle)
     check(probe, byte_level_gguf(tmp_path / "m.gguf", oracle, "gpt-2"), oracle)
@@ -320,16 +287,8 @@ def test_other_splits(probe, tmp_path):
         "merged_with_next",
         "contiguous",
     ]
-    splits = [
-        split_then_bytes(r"[\se]", behavior, invert)
-        for behavior in behaviors
-        for invert in (False, True)
-    ]
-    splits.append(
-        pre_tokenizers.Sequence(
-            [pre_tokenizers.Digits(), pre_tokenizers.ByteLevel(add_prefix_space=True)]
-        )
-    )
+    splits = [split_then_bytes(r"[\se]", behavior, invert) for behavior in behaviors for invert in (False, True)]
+    splits.append(pre_tokenizers.Sequence([pre_tokenizers.Digits(), pre_tokenizers.ByteLevel(add_prefix_space=True)]))
     oracle = train_byte_level(None)
     for oracle.pre_tokenizer in splits:
         check(probe, save(oracle, tmp_path), oracle, TEXTS[::3])
@@ -338,19 +297,11 @@ def test_other_splits(probe, tmp_path):
 def test_characters_are_classed_and_composed_alike(probe, tmp_path):
     # Unicode 3.2 is in every library's tables.
     characters = [chr(code) for code in range(0x30000)]
+    known = [c for c in characters if unicodedata.ucd_3_2_0.category(c) not in ("Cn", "Cs", "Co")]
     known = [
-        c
-        for c in characters
-        if unicodedata.ucd_3_2_0.category(c) not in ("Cn", "Cs", "Co")
+        c for i, c in enumerate(known) if i % 50 == 0 or not unicodedata.name(c, "").startswith(("CJK U", "HANGUL S"))
     ]
-    known = [
-        c
-        for i, c in enumerate(known)
-        if i % 50 == 0 or not unicodedata.name(c, "").startswith(("CJK U", "HANGUL S"))
-    ]
-    text = "".join(
-        f"e{c} {c}1{c}.{unicodedata.normalize('NFD', c)}\u0323\n" for c in known
-    )
+    text = "".join(f"e{c} {c}1{c}.{unicodedata.normalize('NFD', c)}\u0323\n" for c in known)
     oracle = train_byte_level(split_then_bytes(QWEN2), normalizers.NFC())
     check(probe, save(oracle, tmp_path), oracle, text.split("\n"))
 
@@ -369,9 +320,7 @@ def test_llama2(probe, pieces, tmp_path):
 @pytest.mark.parametrize("split", [False, True])
 @pytest.mark.parametrize("scheme", ["first", "always", "never"])
 def test_metaspace(probe, pieces, tmp_path, scheme, split):
-    oracle = convert(
-        pieces, pre_tokenizers.Metaspace(prepend_scheme=scheme, split=split)
-    )
+    oracle = convert(pieces, pre_tokenizers.Metaspace(prepend_scheme=scheme, split=split))
     check(probe, save(oracle, tmp_path), oracle)
 
 
@@ -395,15 +344,8 @@ def test_added_tokens(probe, pieces, tmp_path, metaspace, normalized):
         "word": {"single_word": True},
     }
     names = [*options, "<tool>", "<tool><tool>", "<|im_"]
-    oracle.add_tokens(
-        [
-            AddedToken(name, normalized=normalized, **options.get(name, {}))
-            for name in names
-        ]
-    )
-    oracle.add_special_tokens(
-        [AddedToken("<|im_end|>", normalized=normalized, lstrip=True, rstrip=True)]
-    )
+    oracle.add_tokens([AddedToken(name, normalized=normalized, **options.get(name, {})) for name in names])
+    oracle.add_special_tokens([AddedToken("<|im_end|>", normalized=normalized, lstrip=True, rstrip=True)])
     texts = random_texts(
         2000,
         [*names, "<|im_end|>", "<s>", "a", "é", "\u0301", "_", "1", "½", ".", *SPACES],
@@ -411,33 +353,19 @@ def test_added_tokens(probe, pieces, tmp_path, metaspace, normalized):
     check(probe, save(oracle, tmp_path), oracle, texts, decoding=False)
 
 
-def test_user_text_encodes_as_if_joined_but_holds_no_control_token(
-    probe, pieces, tmp_path
-):
+def test_user_text_encodes_as_if_joined_but_holds_no_control_token(probe, pieces, tmp_path):
     for oracle in (
         convert(pieces),
         train_byte_level(split_then_bytes(QWEN2), normalizers.NFC()),
     ):
         model = save(oracle, tmp_path)
-        chats = [
-            [("<s>user e", True), (text, False), (" </s>\n", True)]
-            for text in PLAIN_TEXTS
-        ]
+        chats = [[("<s>user e", True), (text, False), (" </s>\n", True)] for text in PLAIN_TEXTS]
         for chat, answer in zip(chats, probe(model, chats), strict=True):
-            assert (
-                answer.tokens
-                == oracle.encode(
-                    "".join(text for text, _ in chat), add_special_tokens=False
-                ).ids
-            )
+            assert answer.tokens == oracle.encode("".join(text for text, _ in chat), add_special_tokens=False).ids
 
         oracle.encode_special_tokens = True
-        for text, answer in zip(
-            TEXTS, probe(model, [[(text, False)] for text in TEXTS]), strict=True
-        ):
-            assert answer.tokens == oracle.encode(text, add_special_tokens=False).ids, (
-                ascii(text[:200])
-            )
+        for text, answer in zip(TEXTS, probe(model, [[(text, False)] for text in TEXTS]), strict=True):
+            assert answer.tokens == oracle.encode(text, add_special_tokens=False).ids, ascii(text[:200])
 
 
 @pytest.mark.parametrize("family", ["llama2", "no-prefix", "llama-bpe", "qwen2"])
@@ -465,9 +393,7 @@ def test_gguf_prompts_equal_llama_cpp(probe, llama_cpp, pieces, tmp_path, family
         "--ids",
         "--no-escape",
     ]
-    expected = json.loads(
-        subprocess.run(command, capture_output=True, check=True).stdout.splitlines()[-1]
-    )
+    expected = json.loads(subprocess.run(command, capture_output=True, check=True).stdout.splitlines()[-1])
     assert probe(model, [text])[0].prompt == expected
 
 
@@ -490,9 +416,7 @@ def test_gguf_special_ids(run_program, probe, tmp_path):
     assert run_program("tokenizer_probe", model).stdout == "2 3 1;3 4 5 \n"
     answers = probe(model, ["aa", "<b>aa<t>", [("<t><|im_end|>", False)]])
     assert [answer.prompt for answer in answers] == [[2, 1], [2, 1, 4], [2]]
-    assert probe(write_gguf(model, **TINY, **ids, add_bos_token=False), ["aa"])[
-        0
-    ].prompt == [1]
+    assert probe(write_gguf(model, **TINY, **ids, add_bos_token=False), ["aa"])[0].prompt == [1]
 
 
 @pytest.mark.parametrize(
@@ -512,8 +436,6 @@ def test_gguf_special_ids(run_program, probe, tmp_path):
 )
 def test_bad_gguf_names_the_cause(run_program, tmp_path, change, message):
     keys = {key: value for key, value in (TINY | change).items() if value is not None}
-    error = run_program(
-        "tokenizer_probe", write_gguf(tmp_path / "m.gguf", **keys), status=1
-    ).stderr
+    error = run_program("tokenizer_probe", write_gguf(tmp_path / "m.gguf", **keys), status=1).stderr
     assert message in error
     assert error.count("m.gguf") == 1
