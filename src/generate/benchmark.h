@@ -23,7 +23,7 @@ struct BenchmarkResult {
   int64_t dispatches = 0;       // For each decoded token.
   int64_t context = 0;
   MemoryUse memory;
-  std::vector<Engine::StepTime> prefill_profile, decode_profile;
+  std::vector<StepTime> prefill_profile, decode_profile;
 };
 
 // Times random tokens as llama-bench does, after a warm-up, in a context that just holds them unless `load`

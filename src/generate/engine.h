@@ -12,10 +12,9 @@
 #include "generate/sampling.h"
 #include "models/checkpoint.h"
 #include "models/load_options.h"
+#include "rondo/program.h"
 
 namespace rondo {
-
-class Program;
 
 enum class FinishReason : uint8_t {
   Stop,    // A token that ends the turn, or a stop string.
@@ -82,15 +81,9 @@ class Engine {
   // Drops all but the first `tokens` of the cached sequence.
   void forget(int64_t tokens = 0);
 
-  // One decoded token, sampling included. Running it from outside repeats a finished sequence's idle step.
+  // One decoded token, sampling included. It is for inspection: only generate() may run it.
   Program& decode_program();
 
-  struct StepTime {
-    std::string label;
-    int64_t bytes = 0;
-    int64_t flops = 0;
-    double seconds = 0;
-  };
   // Times each step of decoding one token after `prompt`, and of reading the last batch of `prompt`.
   std::vector<StepTime> profile_decode(std::span<const int32_t> prompt, const Sampling& sampling);
   std::vector<StepTime> profile_prefill(std::span<const int32_t> prompt);

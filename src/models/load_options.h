@@ -11,7 +11,8 @@ namespace rondo {
 
 struct LoadOptions {
   std::optional<Device> device;  // Device::get_default() if unset.
-  // Q8_0 or Q4_0, for each float matrix whose rows are a multiple of 32 long.
+  // Q8_0 or Q4_0, for each matrix that it makes smaller and whose rows are a multiple of 32 long. The matrix
+  // that gives the logits takes Q8_0 either way.
   std::optional<DType> quantize;
   // The tokens of one sequence, prompt and answer together. By default the model's own context, cut down to
   // kDefaultContextLimit and to what fits the device.

@@ -1,0 +1,1 @@
+rondo_layer(generate rondo_models rondo_text)

@@ -1,0 +1,79 @@
+#include "generate/benchmark.h"
+
+#include <algorithm>
+#include <random>
+
+#include "base/fail.h"
+#include "generate/model_files.h"
+#include "models/load.h"
+
+namespace rondo {
+namespace {
+
+constexpr int64_t kMaxCount = 1 << 24;
+constexpr int64_t kWarmUpTokens = 8;
+
+void require_count(std::string_view what, int64_t count, int64_t lowest) {
+  if (count < lowest || count > kMaxCount) {
+    fail("bench: {} is {}, but must be from {} to {}", what, count, lowest, kMaxCount);
+  }
+}
+
+std::vector<int32_t> random_tokens(int64_t count, int64_t vocabulary) {
+  std::mt19937 random;  // NOLINT(cert-msc32-c,cert-msc51-cpp): the same tokens on every run.
+  std::vector<int32_t> tokens(count);
+  for (int32_t& token : tokens) token = static_cast<int32_t>(random() % vocabulary);
+  return tokens;
+}
+
+}  // namespace
+
+BenchmarkResult benchmark(const Checkpoint& checkpoint, LoadOptions load, const BenchmarkOptions& options) {
+  require_count("the prompt length", options.prefill, 0);
+  require_count("the number of tokens to decode", options.decode, 0);
+  require_count("the depth", options.depth, 0);
+  require_count("the number of repeats", options.repeats, 1);
+  // Decoding starts from a prompt of one token, and the token drawn after it.
+  const int64_t needed = options.depth + std::max(options.prefill + 1, options.decode + 2);
+  if (!load.context) load.context = needed;
+  if (*load.context < needed) fail("bench: these tests need a context of {}, not {}", needed, *load.context);
+
+  Sampling sampling = read_generation_defaults(checkpoint).sampling;
+  sampling.seed = 0;
+  Engine engine(checkpoint, load);
+  const std::vector<int32_t> tokens = random_tokens(needed, engine.config().vocabulary);
+  // The depth is filled once, and then stays cached.
+  const auto prompt_of = [&](int64_t length) {
+    engine.forget(options.depth);
+    return std::span(tokens).first(options.depth + length);
+  };
+  const auto run = [&](int64_t prompt_length, int64_t decoded) {
+    return engine.generate(prompt_of(prompt_length), {.sampling = sampling, .max_tokens = decoded + 1});
+  };
+  if (options.depth > 0) run(0, 0);
+
+  BenchmarkResult result = {.context = engine.context()};
+  if (options.prefill > 0) {
+    run(options.prefill, 0);
+    for (int64_t i = 0; i < options.repeats; ++i) {
+      const double rate = static_cast<double>(options.prefill) / run(options.prefill, 0).prefill_seconds;
+      result.prefill = std::max(result.prefill.value_or(0), rate);
+    }
+    if (options.profile) result.prefill_profile = engine.profile_prefill(prompt_of(options.prefill));
+  }
+  if (options.decode > 0) {
+    run(1, std::min(options.decode, kWarmUpTokens));
+    for (int64_t i = 0; i < options.repeats; ++i) {
+      const double rate = static_cast<double>(options.decode) / run(1, options.decode).decode_seconds;
+      result.decode = std::max(result.decode.value_or(0), rate);
+    }
+    if (options.profile) result.decode_profile = engine.profile_decode(prompt_of(1), sampling);
+    result.dispatches = engine.decode_program().dispatches();
+  }
+  result.bytes_per_token = engine.weight_bytes_per_token() +
+                           cache_bytes_per_token(engine.config()) * (options.depth + options.decode / 2);
+  result.memory = engine.memory();
+  return result;
+}
+
+}  // namespace rondo

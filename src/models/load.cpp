@@ -1,0 +1,104 @@
+#include "models/load.h"
+
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "base/fail.h"
+#include "models/architectures.h"
+#include "models/weights.h"
+#include "plan/backend.h"
+
+namespace rondo {
+namespace {
+
+constexpr int64_t kPageSize = nn::KvCache::kPageSize;
+constexpr int64_t kMaxContext = 1 << 24;
+// A model that has room for fewer tokens than this counts as too big, unless the user asks for fewer.
+constexpr int64_t kMinDefaultContext = 256;
+
+std::string in_units(int64_t bytes) {
+  const auto size = static_cast<double>(bytes);
+  return bytes >= kGiB ? fmt::format("{:.2f} GiB", size / kGiB) : fmt::format("{:.1f} MiB", size / kMiB);
+}
+
+// A generous estimate for the largest batch, and for one row of logits.
+int64_t activation_bytes(const ModelConfig& config) {
+  const int64_t width = std::max(config.width, config.heads * config.head_width);
+  return byte_size(DType::F32, kMaxBatchTokens * (6 * width + 2 * config.mlp_width) + 4 * config.vocabulary);
+}
+
+// One buffer holds the keys, or the values, of a layer.
+int64_t longest_context(const ModelConfig& config, const Device& device) {
+  const int64_t page_bytes = kPageSize * nn::KvCache::slot_bytes(config.kv_heads, config.head_width);
+  return std::min(device.backend().target().max_buffer_bytes / page_bytes, kMaxContext / kPageSize) *
+         kPageSize;
+}
+
+void check_context(int64_t context, const ModelConfig& config, const Device& device) {
+  const int64_t longest = longest_context(config, device);
+  if (context < 1 || context > longest) {
+    fail("the context is {} tokens, but must be from 1 to {} for this model on {}", context, longest,
+         device.info().name);
+  }
+  if (config.sliding_window > 0 && context > config.sliding_window) {
+    fail("a context of {} tokens needs the model's sliding window, which is not supported; use at most {}",
+         context, config.sliding_window);
+  }
+}
+
+int64_t default_context(const ModelConfig& config, const Device& device, int64_t spare_bytes) {
+  // Free memory is an estimate, and other programs need some too.
+  const int64_t fitting = spare_bytes / 10 * 8 / cache_bytes_per_token(config) / kPageSize * kPageSize;
+  const int64_t context = std::min({config.context, kDefaultContextLimit, longest_context(config, device),
+                                    std::max(fitting, kMinDefaultContext)});
+  return config.sliding_window > 0 ? std::min(context, config.sliding_window) : context;
+}
+
+int64_t fit_context(const ModelConfig& config, const Device& device, int64_t weight_bytes,
+                    std::optional<int64_t> requested) {
+  const int64_t free_bytes = device.memory_free();
+  const int64_t fixed_bytes = weight_bytes + activation_bytes(config);
+  const int64_t context = requested ? *requested : default_context(config, device, free_bytes - fixed_bytes);
+  check_context(context, config, device);
+
+  const int64_t cache_bytes = round_up(context, kPageSize) * cache_bytes_per_token(config);
+  if (fixed_bytes + cache_bytes > free_bytes) {
+    fail("the model needs {} of memory, but {} has {} free (weights take {}, and a context of {} tokens {})",
+         in_units(fixed_bytes + cache_bytes), device.info().name, in_units(free_bytes),
+         in_units(weight_bytes), context, in_units(cache_bytes));
+  }
+  return context;
+}
+
+}  // namespace
+
+int64_t cache_bytes_per_token(const ModelConfig& config) {
+  return 2 * config.layers * nn::KvCache::slot_bytes(config.kv_heads, config.head_width);
+}
+
+LoadedModel load_model(const Checkpoint& checkpoint, const LoadOptions& options) {
+  const ModelConfig& config = checkpoint.config();
+  const Architecture& architecture = find_architecture(config.architecture, checkpoint.path());
+  Weights weights(checkpoint, options.quantize);
+  architecture.build(config, weights);
+  weights.require_all_used();
+
+  const Device device = options.device ? *options.device : Device::get_default();
+  const int64_t weight_bytes = weights.device_bytes(device);
+  ModelConfig fitted = config;
+  fitted.context = fit_context(config, device, weight_bytes, options.context);
+
+  weights.upload(device, options.progress);
+  return {
+      .config = config,
+      .device = device,
+      .context = fitted.context,
+      .network = architecture.build(fitted, weights),
+      .cache = nn::KvCache(config.layers, ceil_div(fitted.context, kPageSize), config.kv_heads,
+                           config.head_width, device),
+      .weight_bytes = weight_bytes,
+      .weight_bytes_per_token = weights.bytes_read_per_token(),
+  };
+}
+
+}  // namespace rondo

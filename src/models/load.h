@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "models/checkpoint.h"
+#include "models/load_options.h"
+#include "models/network.h"
+
+namespace rondo {
+
+// The most tokens in one step. Loading leaves room on the device for the activations of this many.
+constexpr int64_t kMaxBatchTokens = 512;
+
+struct LoadedModel {
+  ModelConfig config;
+  Device device;
+  int64_t context = 0;
+  std::unique_ptr<Network> network;
+  nn::KvCache cache;         // Its pages hold `context` tokens.
+  int64_t weight_bytes = 0;  // On the device.
+  int64_t weight_bytes_per_token = 0;
+};
+
+// Throws before any weight is read if the files are inconsistent or the model does not fit the device.
+LoadedModel load_model(const Checkpoint& checkpoint, const LoadOptions& options);
+
+// What one token takes in the KV cache, over all layers.
+int64_t cache_bytes_per_token(const ModelConfig& config);
+
+}  // namespace rondo

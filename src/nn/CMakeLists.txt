@@ -1,0 +1,1 @@
+rondo_layer(nn rondo_tensor)

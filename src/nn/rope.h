@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "rondo/ops.h"
+
+namespace rondo::nn {
+
+// RoPE's angles for one batch of tokens, which every layer shares.
+struct Rotation {
+  Tensor cos, sin;  // [tokens, 1, head_width / 2].
+  RopeLayout layout = RopeLayout::Halves;
+
+  // x [tokens, heads, head_width].
+  Tensor operator()(const Tensor& x) const { return rope(x, cos, sin, layout); }
+};
+
+// Rotary position embedding. An f32 angle is off by 0.004 at position 100,000, and a table of every position
+// is large and slow to fill. So a position is split into a coarse and a fine part, each with a small table
+// computed in f64, and their angles are added.
+class Rope {
+ public:
+  Rope() = default;
+  // One frequency for each pair, in radians a token, for positions below `context`.
+  Rope(std::span<const double> frequencies, int64_t context, RopeLayout layout, const Device& device);
+
+  // positions is i32 [tokens]. A negative one gives zeros.
+  Rotation operator()(const Tensor& positions) const;
+
+ private:
+  int fine_bits_ = 0;
+  Tensor fine_, coarse_;  // [positions, 2, pairs]: cosines, then sines.
+  RopeLayout layout_ = RopeLayout::Halves;
+};
+
+}  // namespace rondo::nn
