@@ -7,6 +7,8 @@ rondo_layer(gpu rondo_base $<TARGET_NAME_IF_EXISTS:rondo_plan>)
 target_link_libraries(rondo_gpu PRIVATE PkgConfig::xxhash $<BUILD_INTERFACE:Slang::Headers>)
 target_include_directories(rondo_gpu SYSTEM PRIVATE ${VULKAN_INCLUDE_DIR} ${VOLK_INCLUDE_DIR})
 set_source_files_properties(slang_session.cpp PROPERTIES COMPILE_DEFINITIONS RONDO_SLANG_PATH="${Slang_LIBRARY}")
+# Volk's function pointers have the names of the loader's functions, which they must not replace.
+set_source_files_properties(drivers/vulkan/api.cpp PROPERTIES COMPILE_OPTIONS -fvisibility=hidden)
 
 file(GLOB kernels CONFIGURE_DEPENDS kernels/*.slang)
 # Rewritten only when the list changes, so that removing a module also rebuilds the library.
