@@ -1,0 +1,55 @@
+#include "cpu/heap.h"
+
+#include <new>
+
+#include "base/arithmetic.h"
+#include "base/fail.h"
+#include "cpu/routines.h"
+
+namespace rondo::cpu {
+namespace {
+
+constexpr int64_t kHugePage = 2 * kMiB;
+constexpr int64_t kSlabBytes = 32 * kMiB;
+
+int64_t padded(int64_t bytes) {
+  return round_up(bytes + kMaxLanes * int64_t{sizeof(Word)}, kBufferAlignment);
+}
+
+// The system would grant the addresses, and end the process once it used them. Asking it takes too long for
+// small buffers.
+void check_room(int64_t bytes) {
+  if (bytes < kSlabBytes) return;
+  if (const int64_t available = available_host_memory(); bytes > available) {
+    fail("cpu: out of memory: {} MiB are needed, and {} MiB are free", bytes / kMiB, available / kMiB);
+  }
+}
+
+}  // namespace
+
+std::shared_ptr<Buffer> Heap::allocate(int64_t bytes) {
+  check_room(bytes);
+  if (bytes >= kHugePage) {
+    const auto pages = std::make_shared<Pages>(padded(bytes));
+    return std::make_shared<HostBuffer>(pages, pages->data(), bytes, used_);
+  }
+  static constexpr std::align_val_t kAlignment{kBufferAlignment};
+  auto* data = static_cast<std::byte*>(operator new(padded(bytes), kAlignment));
+  const std::shared_ptr<void> owner(data, [](void* memory) { operator delete(memory, kAlignment); });
+  return std::make_shared<HostBuffer>(owner, data, bytes, used_);
+}
+
+std::shared_ptr<Buffer> Heap::allocate_adjacent(int64_t bytes) {
+  if (bytes > kSlabBytes / 4) return allocate(bytes);
+  std::shared_ptr<Pages> slab = slab_.lock();
+  if (!slab || slab_filled_ + padded(bytes) > slab->size()) {
+    check_room(kSlabBytes);
+    slab_ = slab = std::make_shared<Pages>(kSlabBytes);
+    slab_filled_ = 0;
+  }
+  std::byte* data = slab->data() + slab_filled_;
+  slab_filled_ += padded(bytes);
+  return std::make_shared<HostBuffer>(slab, data, bytes, used_);
+}
+
+}  // namespace rondo::cpu

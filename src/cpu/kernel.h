@@ -1,0 +1,25 @@
+#pragma once
+
+#include <memory>
+
+#include "cpu/context.h"
+#include "cpu/team.h"
+#include "plan/step.h"
+
+namespace rondo::cpu {
+
+// A step, bound to its buffers. It may keep references into the plan.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+  virtual void run(Team& team) const = 0;
+};
+
+std::unique_ptr<Kernel> make_expression_kernel(const Expr& expr, Context& context);
+std::unique_ptr<Kernel> make_quantized_product(const ProductStep& step, Context& context);
+std::unique_ptr<Kernel> make_dense_product(const ProductStep& step, Context& context);
+std::unique_ptr<Kernel> make_token_attention(const AttentionStep& step, Context& context);
+std::unique_ptr<Kernel> make_tiled_attention(const AttentionStep& step, Context& context);
+std::unique_ptr<Kernel> make_sampler(const SampleStep& step, Context& context);
+
+}  // namespace rondo::cpu

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
+#include "base/arithmetic.h"
+#include "cpu/interpreter.h"
+#include "plan/step.h"
+
+namespace rondo::cpu {
+
+constexpr int64_t kMaxZipped = 2;
+
+// The columns of a product's segments, laid end to end in groups of `width`.
+template <typename Weights>
+class Segments {
+ public:
+  struct Bound {
+    std::vector<Weights> matrices;
+    int64_t outputs;
+    Interpreter after;
+  };
+
+  Segments(const ProductStep& step, int64_t width, Context& context) : width_(width) {
+    for (const Segment& segment : step.segments) {
+      Bound& bound = segments_.emplace_back(Bound{{}, segment.outputs, Interpreter(segment.after, context)});
+      for (const Matrix& matrix : segment.matrices) bound.matrices.emplace_back(matrix, context);
+      groups_ += ceil_div(segment.outputs, width);
+    }
+  }
+
+  int64_t groups() const { return groups_; }
+
+  // Calls visit(segment, column, columns) for the groups [first, first + count), at most `limit` at a time.
+  template <typename Visit>
+  void for_columns(int64_t first, int64_t count, int64_t limit, const Visit& visit) const {
+    for (const Bound& segment : segments_) {
+      const int64_t end = std::min((first + count) * width_, segment.outputs);
+      for (int64_t column = std::max<int64_t>(first, 0) * width_; column < end; column += limit * width_) {
+        visit(segment, column, std::min(limit * width_, end - column));
+      }
+      first -= ceil_div(segment.outputs, width_);
+    }
+  }
+
+  // Calls visit(block, segment, column, columns) for a range of the groups of all blocks of rows.
+  template <typename Visit>
+  void for_tiles(int64_t first, int64_t count, int64_t limit, const Visit& visit) const {
+    for (int64_t block = first / groups_; block * groups_ < first + count; ++block) {
+      for_columns(first - block * groups_, count, limit,
+                  [&](const Bound& segment, int64_t column, int64_t columns) {
+                    visit(block, segment, column, columns);
+                  });
+    }
+  }
+
+ private:
+  std::vector<Bound> segments_;
+  int64_t width_;
+  int64_t groups_ = 0;
+};
+
+}  // namespace rondo::cpu

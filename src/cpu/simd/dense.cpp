@@ -1,0 +1,125 @@
+#include "cpu/simd/vectors.h"
+
+RONDO_SIMD_BEGIN
+namespace {
+
+// Leaves registers for a row of b and an element of a.
+constexpr int kRegisterRows = HWY_TARGET == HWY_AVX3 ? 8 : 6;
+
+template <int kRows>
+HWY_INLINE void multiply_rows(Strided<const float> a, int64_t inner, const float* b, float* c,
+                              int64_t c_stride, bool add) {
+  Floats sums[kRows][kStripVectors];
+  RONDO_UNROLL
+  for (int i = 0; i < kRows * kStripVectors; ++i) sums[i / kStripVectors][i % kStripVectors] = Zero(kF32);
+  for (const float* end = b + inner * kStrip; b != end; b += kStrip, a.data += a.column_stride) {
+    RONDO_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      const Floats value = splat(a.data[row * a.row_stride]);
+      RONDO_UNROLL
+      for (int i = 0; i < kStripVectors; ++i)
+        sums[row][i] = MulAdd(value, LoadU(kF32, b + i * kLanes), sums[row][i]);
+    }
+  }
+  RONDO_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    RONDO_UNROLL
+    for (int i = 0; i < kStripVectors; ++i) {
+      float* to = c + row * c_stride + i * kLanes;
+      StoreU(add ? Add(sums[row][i], LoadU(kF32, to)) : sums[row][i], kF32, to);
+    }
+  }
+}
+
+// Takes kRows rows at a time, and what is left in smaller groups.
+template <int kRows>
+void multiply(Strided<const float> a, int64_t rows, int64_t inner, const float* b, float* c, int64_t c_stride,
+              bool add) {
+  for (; rows >= kRows; rows -= kRows, a.data += kRows * a.row_stride, c += kRows * c_stride) {
+    multiply_rows<kRows>(a, inner, b, c, c_stride, add);
+  }
+  if constexpr (kRows > 1) {
+    if (rows > 0) multiply<(kRows > 4 ? 4 : kRows / 2)>(a, rows, inner, b, c, c_stride, add);
+  }
+}
+
+template <DType kType>
+HWY_INLINE Floats load_as(const std::byte* from) {
+  if constexpr (kType == DType::F16) return load_f16(kF32, from);
+  if constexpr (kType == DType::BF16) return load_bf16(from);
+  return LoadU(kF32, reinterpret_cast<const float*>(from));
+}
+
+template <DType kType>
+void dot_rows(const std::byte* weights, int64_t row_stride, int64_t rows, const float* x, int64_t inner,
+              float* y) {
+  constexpr int64_t kBytes = kType == DType::F32 ? 4 : 2;
+  constexpr int kRows = 4;
+  const int64_t whole = inner - inner % kLanes;
+  const int64_t ahead = 2 * kRows * row_stride * kBytes;
+  for (int64_t first = 0; first < rows; first += kRows) {
+    const std::byte* from[kRows];
+    Floats sums[kRows];
+    RONDO_UNROLL
+    for (int i = 0; i < kRows; ++i) {
+      from[i] = weights + HWY_MIN(first + i, rows - 1) * row_stride * kBytes;
+      sums[i] = Zero(kF32);
+    }
+    for (int64_t k = 0; k < whole; k += kLanes) {
+      prefetch(from[0] + ahead + k * kRows * kBytes, kLanes * kRows * kBytes);
+      RONDO_UNROLL
+      for (int i = 0; i < kRows; ++i)
+        sums[i] = MulAdd(load_as<kType>(from[i] + k * kBytes), LoadU(kF32, x + k), sums[i]);
+    }
+    if (whole < inner) {
+      const auto inside = FirstN(kF32, inner - whole);
+      RONDO_UNROLL
+      for (int i = 0; i < kRows; ++i) {
+        const Floats terms = Mul(load_as<kType>(from[i] + whole * kBytes), LoadU(kF32, x + whole));
+        sums[i] = Add(sums[i], IfThenElseZero(inside, terms));
+      }
+    }
+    StoreU(sum4(sums[0], sums[1], sums[2], sums[3]), kFour, y + first);
+  }
+}
+
+void dot(DType type, const std::byte* weights, int64_t row_stride, int64_t rows, const float* x,
+         int64_t inner, float* y) {
+  if (type == DType::F16) return dot_rows<DType::F16>(weights, row_stride, rows, x, inner, y);
+  if (type == DType::BF16) return dot_rows<DType::BF16>(weights, row_stride, rows, x, inner, y);
+  dot_rows<DType::F32>(weights, row_stride, rows, x, inner, y);
+}
+
+void transpose(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to,
+               int64_t to_stride) {
+  const int64_t whole_rows = rows - rows % 4;
+  const int64_t whole_columns = columns - columns % 4;
+  for (int64_t row = 0; row < whole_rows; row += 4) {
+    for (int64_t column = 0; column < whole_columns; column += 4) {
+      FourFloats v[4];
+      RONDO_UNROLL
+      for (int i = 0; i < 4; ++i) v[i] = LoadU(kFour, from + (row + i) * from_stride + column);
+      transpose4(v[0], v[1], v[2], v[3]);
+      RONDO_UNROLL
+      for (int i = 0; i < 4; ++i) StoreU(v[i], kFour, to + (column + i) * to_stride + row);
+    }
+  }
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t column = row < whole_rows ? whole_columns : 0; column < columns; ++column) {
+      to[column * to_stride + row] = from[row * from_stride + column];
+    }
+  }
+}
+
+void add_scaled(const float* x, float factor, int64_t count, float* y) {
+  const hn::CappedTag<float, 8> d;
+  for (int64_t i = 0; i < count; i += HWY_MIN(kLanes, 8)) {
+    StoreU(MulAdd(LoadU(d, x + i), Set(d, factor), LoadU(d, y + i)), d, y + i);
+  }
+}
+
+}  // namespace
+
+const DenseRoutines kDenseRoutines = {multiply<kRegisterRows>, dot, transpose, add_scaled};
+
+RONDO_SIMD_END

@@ -1,0 +1,252 @@
+#include "cpu/stream.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace rondo::cpu {
+
+// Elements along the innermost axis, which are those of a tile from `at` on.
+struct Stream::Run {
+  int64_t offset;
+  int64_t stride;
+  const int64_t* pattern;  // Replaces the stride, if not null.
+  int64_t count;
+  int64_t at;
+
+  int64_t operator[](int64_t i) const { return offset + (pattern != nullptr ? pattern[i] : i * stride); }
+};
+
+namespace {
+
+// A mover transfers one element, a run of consecutive or of equal ones, or stands in for those out of range.
+
+template <typename T>
+struct Reader {
+  const T* buffer;
+  T* tile;
+
+  void one(int64_t offset, int64_t at) const { tile[at] = buffer[offset]; }
+  void consecutive(int64_t offset, int64_t count, int64_t at) const {
+    std::memcpy(tile + at, buffer + offset, count * sizeof(T));
+  }
+  void repeated(int64_t offset, int64_t count, int64_t at) const {
+    std::fill_n(tile + at, count, T{buffer[offset]});
+  }
+  void outside(int64_t count, int64_t at) const { std::fill_n(tile + at, count, T{0}); }
+};
+
+struct WordReader : Reader<Word> {
+  const TileRoutines* routines;
+
+  void repeated(int64_t offset, int64_t count, int64_t at) const {
+    routines->spread({buffer + offset}, 1, count, tile + at);
+  }
+};
+
+template <typename T>
+struct Writer {
+  T* buffer;
+  const T* tile;
+
+  void one(int64_t offset, int64_t at) const { buffer[offset] = tile[at]; }
+  void consecutive(int64_t offset, int64_t count, int64_t at) const {
+    std::memmove(buffer + offset, tile + at, count * sizeof(T));
+  }
+  void repeated(int64_t offset, int64_t count, int64_t at) const { one(offset, at + count - 1); }
+  void outside(int64_t /*count*/, int64_t /*at*/) const {}
+};
+
+struct WeightReader {
+  const PackedMatrix& weights;
+  float* tile;
+
+  void one(int64_t offset, int64_t at) const { consecutive(offset, 1, at); }
+  void consecutive(int64_t offset, int64_t count, int64_t at) const {
+    weights.decode(offset, count, tile + at);
+  }
+  void repeated(int64_t offset, int64_t count, int64_t at) const {
+    one(offset, at);
+    std::fill_n(tile + at + 1, count - 1, tile[at]);
+  }
+  void outside(int64_t count, int64_t at) const { std::fill_n(tile + at, count, 0.0F); }
+};
+
+struct Enumerator {
+  Word* tile;
+
+  void one(int64_t offset, int64_t at) const { tile[at] = static_cast<Word>(offset); }
+  void consecutive(int64_t offset, int64_t count, int64_t at) const {
+    for (int64_t i = 0; i < count; ++i) one(offset + i, at + i);
+  }
+  void repeated(int64_t offset, int64_t count, int64_t at) const {
+    std::fill_n(tile + at, count, static_cast<Word>(offset));
+  }
+  void outside(int64_t /*count*/, int64_t /*at*/) const {}
+};
+
+template <typename Run, typename Mover>
+void move_run(const Run run, const Mover mover) {
+  if (run.pattern != nullptr) {
+    for (int64_t i = 0; i < run.count; ++i) mover.one(run.offset + run.pattern[i], run.at + i);
+  } else if (run.stride == 1) {
+    mover.consecutive(run.offset, run.count, run.at);
+  } else if (run.stride == 0) {
+    mover.repeated(run.offset, run.count, run.at);
+  } else {
+    for (int64_t i = 0; i < run.count; ++i) mover.one(run.offset + i * run.stride, run.at + i);
+  }
+}
+
+constexpr int64_t kIndexChunk = 16;
+
+// Whether kIndexChunk indices rise by `step` each.
+bool are_evenly_spaced(const int32_t* indices, uint32_t step) {
+  uint32_t difference = 0;
+  for (uint32_t i = 0; i < kIndexChunk; ++i) difference |= (indices[i] - i * step) ^ indices[0];
+  return difference == 0;
+}
+
+}  // namespace
+
+Stream::Stream(const Access& access, const View& view, int64_t columns, const Context& context)
+    : routines_(&context.routines.tiles),
+      columns_(columns),
+      offset_(view.offset),
+      index_stride_(access.index_stride),
+      index_limit_(access.index_limit) {
+  if (access.buffer != kNone) {
+    data_ = context.addresses[access.buffer];
+    weights_ = context.packed(access.buffer);
+    if (!weights_) element_bytes_ = element_bytes(context.type(access.buffer));
+  }
+  for (size_t axis = view.shape.size(); axis-- > 0;) {
+    if (view.shape[axis] > 1) axes_.push_back({view.shape[axis], view.strides[axis]});
+  }
+  if (axes_.empty()) axes_.push_back({1, 1});
+  fold_short_axes();
+}
+
+// Short runs cost more to find than to move, so they become one axis with a table of offsets.
+void Stream::fold_short_axes() {
+  constexpr int64_t kShort = 12;
+  constexpr int64_t kMaxPattern = 64;
+  if (axes_.size() == 1 || axes_[0].size >= kShort) return;
+  pattern_ = {0};
+  while (!axes_.empty()) {
+    Axis& axis = axes_.front();
+    const int64_t length = std::ssize(pattern_);
+    int64_t taken = std::min(axis.size, kMaxPattern / length);
+    while (axis.size % taken != 0) --taken;
+    for (int64_t i = length; i < length * taken; ++i) pattern_.push_back(pattern_[i - length] + axis.stride);
+    axis = {axis.size / taken, axis.stride * taken};
+    if (axis.size > 1) break;
+    axes_.erase(axes_.begin());
+  }
+  axes_.insert(axes_.begin(), {std::ssize(pattern_), 0});
+}
+
+template <typename Visit>
+void Stream::walk(int64_t position, int64_t count, int64_t at, const Visit& visit) const {
+  const Axis inner = axes_[0];
+  const int64_t end = at + count;
+  const auto visit_line = [&](int64_t offset, int64_t first) {
+    const int64_t length = std::min(inner.size - first, end - at);
+    visit(Run{offset + first * inner.stride, inner.stride, pattern_.empty() ? nullptr : &pattern_[first],
+              length, at});
+    at += length;
+    position += length;
+  };
+  if (axes_.size() == 1) return visit_line(offset_, position);
+  while (at < end) {
+    // Positions fit in 32 bits, whose division is faster.
+    auto rest = static_cast<uint32_t>(position);
+    const auto next_coordinate = [&](const Axis& axis) {
+      const uint32_t coordinate = rest % static_cast<uint32_t>(axis.size);
+      rest /= static_cast<uint32_t>(axis.size);
+      return int64_t{coordinate};
+    };
+    int64_t first = next_coordinate(inner);
+    int64_t line = next_coordinate(axes_[1]);
+    int64_t plane = offset_;
+    for (size_t axis = 2; axis < axes_.size(); ++axis)
+      plane += next_coordinate(axes_[axis]) * axes_[axis].stride;
+    for (; line < axes_[1].size && at < end; ++line, first = 0)
+      visit_line(plane + line * axes_[1].stride, first);
+  }
+}
+
+template <typename Mover>
+void Stream::move_indexed(const Run& run, const int32_t* indices, const Mover& mover) const {
+  // Elements are consecutive where the index stands still along a dense axis, or counts along a repeated one.
+  const bool may_be_consecutive =
+      run.pattern == nullptr && (run.stride == 1 || (run.stride == 0 && index_stride_ == 1));
+  const auto step = static_cast<uint32_t>(1 - run.stride);
+  for (int64_t first = 0; first < run.count; first += kIndexChunk) {
+    const int64_t start = indices[first];
+    if (may_be_consecutive && first + kIndexChunk <= run.count && in_range(start) &&
+        in_range(start + (kIndexChunk - 1) * step) && are_evenly_spaced(indices + first, step)) {
+      mover.consecutive(run[first] + start * index_stride_, kIndexChunk, run.at + first);
+      continue;
+    }
+    for (int64_t i = first; i < std::min(first + kIndexChunk, run.count); ++i) {
+      if (in_range(indices[i])) {
+        mover.one(run[i] + indices[i] * index_stride_, run.at + i);
+      } else {
+        mover.outside(1, run.at + i);
+      }
+    }
+  }
+}
+
+template <typename Mover>
+void Stream::move(const Region& tile, Indices indices, const Mover& mover) const {
+  const auto* index = reinterpret_cast<const int32_t*>(indices.values.data);
+  const bool by_row = index != nullptr && indices.per_row;
+  const bool joined = tile.columns == columns_ && !by_row;
+  const int64_t length = joined ? tile.size() : tile.columns;
+  for (int64_t row = 0; row < (joined ? 1 : tile.rows); ++row) {
+    const int64_t row_index = by_row ? index[row & indices.values.mask] : 0;
+    if (by_row && !in_range(row_index)) {
+      mover.outside(length, row * length);
+      continue;
+    }
+    walk((tile.row + row) * columns_ + tile.column, length, row * length, [&](Run run) {
+      if (index != nullptr && !by_row) return move_indexed(run, index + run.at, mover);
+      run.offset += row_index * index_stride_;
+      move_run(run, mover);
+    });
+  }
+}
+
+const void* Stream::find(const Region& tile) const {
+  const Axis inner = axes_[0];
+  if (weights_ || inner.stride != 1 || (tile.rows > 1 && tile.columns != columns_)) return nullptr;
+  const int64_t position = tile.row * columns_ + tile.column;
+  if (axes_.size() > 1 && position % inner.size + tile.size() > inner.size) return nullptr;
+  const void* found = nullptr;
+  walk(position, 1, 0, [&](const Run& run) { found = data_ + run.offset * element_bytes_; });
+  return found;
+}
+
+void Stream::read(const Region& tile, Indices indices, void* out) const {
+  const auto reader = [&]<typename T>(T /*element*/) {
+    return Reader<T>{reinterpret_cast<const T*>(data_), static_cast<T*>(out)};
+  };
+  if (weights_) return move(tile, indices, WeightReader{weights_, static_cast<float*>(out)});
+  if (element_bytes_ == 4) return move(tile, indices, WordReader{reader(Word{}), routines_});
+  if (element_bytes_ == 2) return move(tile, indices, reader(uint16_t{}));
+  move(tile, indices, reader(uint8_t{}));
+}
+
+void Stream::write(const Region& tile, Indices indices, const void* values) const {
+  const auto writer = [&]<typename T>(T /*element*/) {
+    return Writer<T>{reinterpret_cast<T*>(data_), static_cast<const T*>(values)};
+  };
+  if (element_bytes_ == 4) return move(tile, indices, writer(Word{}));
+  if (element_bytes_ == 2) return move(tile, indices, writer(uint16_t{}));
+  move(tile, indices, writer(uint8_t{}));
+}
+
+void Stream::enumerate(const Region& tile, Word* out) const { move(tile, {}, Enumerator{out}); }
+
+}  // namespace rondo::cpu

@@ -1,0 +1,168 @@
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <optional>
+
+#include "cpu/interpreter.h"
+#include "cpu/kernel.h"
+#include "cpu/paged_cache.h"
+
+namespace rondo::cpu {
+namespace {
+
+// A context is split by its length alone, so that results do not depend on the number of threads.
+constexpr int64_t kShortestSplit = 128;
+constexpr int64_t kMaxSplits = 32;
+
+int64_t split_length(int64_t positions) { return round_up(ceil_div(positions, kMaxSplits), kShortestSplit); }
+int64_t split_count(int64_t positions) {
+  return positions == 0 ? 0 : ceil_div(positions, split_length(positions));
+}
+
+// Attention for tokens that are each alone in their sequence. The heads of a group share each load from the
+// cache.
+class TokenAttention final : public Kernel {
+ public:
+  TokenAttention(const AttentionStep& step, Context& context)
+      : routines_(context.routines),
+        step_(step),
+        group_(step.heads / step.kv_heads),
+        token_words_(step.heads * step.head_width),
+        max_splits_(std::min(kMaxSplits, ceil_div(step.pages_per_sequence * step.page_size, kShortestSplit))),
+        partial_words_(round_up(group_ * (step.head_width + 2), kMaxLanes)),
+        cache_(step, context),
+        query_(step.query, context),
+        after_(step.after, context) {
+    if (step.append) append_.emplace(Append{{step.append->key, context}, {step.append->value, context}});
+    context.reserve({.shared = step.tokens * (token_words_ + step.kv_heads * max_splits_ * partial_words_) *
+                               int64_t{sizeof(float)},
+                     .per_thread = std::max(token_words_, Interpreter::kTileSize) * int64_t{sizeof(float)}});
+  }
+
+  void run(Team& team) const override {
+    auto* queries = team.shared<float>();
+    float* partials = queries + step_.tokens * token_words_;
+    team.run_ranges(step_.tokens, query_.cycles(token_words_),
+                    [&](int64_t first, int64_t count, const Worker& worker) {
+                      for (int64_t token = first; token < first + count; ++token)
+                        prepare(token, queries + token * token_words_, worker);
+                    });
+
+    int64_t longest = 0;
+    int64_t splits = 0;
+    for (int64_t token = 0; token < step_.tokens; ++token) {
+      longest = std::max(longest, cache_.position(token) + 1);
+      splits = std::max(splits, split_count(cache_.position(token) + 1));
+    }
+    if (splits > 0) {
+      const int64_t cycles = longest / splits * group_ * step_.head_width / 4;
+      team.run_ranges(step_.tokens * splits * step_.kv_heads, cycles,
+                      [&](int64_t first, int64_t count, const Worker&) {
+                        for (int64_t i = first; i < first + count; ++i) {
+                          attend(i / step_.kv_heads / splits, i / step_.kv_heads % splits, i % step_.kv_heads,
+                                 queries, partials);
+                        }
+                      });
+    }
+
+    team.run_ranges(step_.tokens, token_words_ * (splits + 1),
+                    [&](int64_t first, int64_t count, const Worker& worker) {
+                      for (int64_t token = first; token < first + count; ++token)
+                        finish(token, partials, worker);
+                    });
+  }
+
+ private:
+  struct Append {
+    Interpreter key;
+    Interpreter value;
+  };
+
+  Softmax partial(float* partials, int64_t token, int64_t split, int64_t kv_head) const {
+    float* output = partials + ((token * max_splits_ + split) * step_.kv_heads + kv_head) * partial_words_;
+    float* largest = output + group_ * step_.head_width;
+    return {largest, largest + group_, output};
+  }
+
+  void prepare(int64_t token, float* query, const Worker& worker) const {
+    const int64_t position = cache_.position(token);
+    if (position < 0) return;
+    query_.compute_rows(token * step_.heads, step_.heads, worker, query, step_.head_width);
+    const float scale = step_.scale;
+    for (float& value : std::span(query, token_words_)) value *= scale;
+    if (!append_) return;
+    store(append_->key, token, cache_.keys(cache_.sequence(token), position), worker);
+    store(append_->value, token, cache_.values(cache_.sequence(token), position), worker);
+  }
+
+  void store(const Interpreter& source, int64_t token, uint16_t* slot, const Worker& worker) const {
+    const int64_t first = token * step_.kv_heads;
+    source.stream_rows(first, step_.kv_heads, worker,
+                       [&](const Region& tile, int /*result*/, const float* values) {
+                         const Operand operand = {reinterpret_cast<const Word*>(values)};
+                         routines_.tiles.narrowing(DType::F16)(&operand, tile.size(),
+                                                               reinterpret_cast<Word*>(worker.scratch));
+                         std::copy_n(reinterpret_cast<const uint16_t*>(worker.scratch), tile.size(),
+                                     slot + (tile.row - first) * tile.columns);
+                       });
+  }
+
+  void attend(int64_t token, int64_t split, int64_t kv_head, const float* queries, float* partials) const {
+    const int64_t positions = cache_.position(token) + 1;
+    if (split >= split_count(positions)) return;
+    const Softmax softmax = partial(partials, token, split, kv_head);
+    std::fill_n(softmax.output, partial_words_, 0.0F);
+    std::fill_n(softmax.largest, group_, std::numeric_limits<float>::lowest());
+    const int64_t length = split_length(positions);
+    const int64_t end = std::min((split + 1) * length, positions);
+    for (int64_t first = split * length; first < end; first += CacheBlock::kSize) {
+      routines_.attention.attend_rows(cache_.block(cache_.sequence(token), kv_head, first, end),
+                                      queries + token * token_words_ + kv_head * group_ * step_.head_width,
+                                      group_, softmax);
+    }
+  }
+
+  void finish(int64_t token, float* partials, const Worker& worker) const {
+    const int64_t width = step_.head_width;
+    const int64_t splits = split_count(cache_.position(token) + 1);
+    std::fill_n(worker.scratch, token_words_, 0.0F);
+    for (int64_t head = 0; head < step_.heads; ++head) {
+      const int64_t member = head % group_;
+      const auto part = [&](int64_t split) { return partial(partials, token, split, head / group_); };
+      float largest = std::numeric_limits<float>::lowest();
+      for (int64_t split = 0; split < splits; ++split)
+        largest = std::max(largest, part(split).largest[member]);
+      float weights[kMaxSplits];
+      float total = 0;
+      for (int64_t split = 0; split < splits; ++split) {
+        weights[split] = std::exp(part(split).largest[member] - largest);
+        total += weights[split] * part(split).total[member];
+      }
+      for (int64_t split = 0; split < splits; ++split) {
+        routines_.dense.add_scaled(part(split).output + member * width, weights[split] / total, width,
+                                   worker.scratch + head * width);
+      }
+    }
+    const Strided<const float> result = {worker.scratch, width};
+    after_.run({token * step_.heads, step_.heads, 0, width}, worker, {&result, 1});
+  }
+
+  const Routines& routines_;
+  const AttentionStep& step_;
+  int64_t group_;
+  int64_t token_words_;
+  int64_t max_splits_;
+  int64_t partial_words_;
+  PagedCache cache_;
+  Interpreter query_;
+  Interpreter after_;
+  std::optional<Append> append_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> make_token_attention(const AttentionStep& step, Context& context) {
+  return std::make_unique<TokenAttention>(step, context);
+}
+
+}  // namespace rondo::cpu
