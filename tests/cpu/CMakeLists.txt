@@ -1,0 +1,1 @@
+rondo_test(cpu rondo_cpu)
