@@ -57,7 +57,14 @@ def smollm2():
     """The folder of SmolLM2-135M-Instruct, as Hugging Face's own client downloads it."""
     from huggingface_hub import snapshot_download
 
-    files = ["config.json", "generation_config.json", "*token*.json", "vocab.json", "merges.txt", "model.safetensors"]
+    files = [
+        "config.json",
+        "generation_config.json",
+        "*token*.json",
+        "vocab.json",
+        "merges.txt",
+        "model.safetensors",
+    ]
     return Path(snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=files))
 
 

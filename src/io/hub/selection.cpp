@@ -14,7 +14,7 @@ namespace {
 constexpr std::array kDescriptions = {
     "config.json",           "generation_config.json",  "tokenizer.json",
     "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja",
-    "chat_template.json"};
+};
 constexpr const char* kWeights = "model.safetensors";
 constexpr const char* kWeightsIndex = "model.safetensors.index.json";
 constexpr std::string_view kDefaultTag = "Q4_K_M";

@@ -1,0 +1,1 @@
+rondo_test(base rondo_base)
