@@ -8,6 +8,7 @@ function(rondo_layer name)
   target_include_directories(rondo_${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                                   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>)
   target_link_libraries(rondo_${name} PUBLIC ${ARGN} PRIVATE $<BUILD_INTERFACE:rondo_warnings>)
+  set_property(GLOBAL APPEND PROPERTY RONDO_LIBRARIES rondo_${name})
 endfunction()
 
 # rondo_test(NAME DEPENDENCY...): the GoogleTest program test_NAME, from every source in this folder.

@@ -107,6 +107,7 @@ class MockHub:
                 entry["lfs"] = {
                     "oid": "*" * 64 if hide_hashes else content_hash(name, data),
                     "size": len(data),
+                    "pointerSize": 134,
                 }
             entries.append(self.edit_entry(entry))
         end = first + PAGE_SIZE

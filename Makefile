@@ -1,0 +1,32 @@
+MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
+PROMPT ?= Explain in two sentences why the sky is blue.
+
+.PHONY: all run test test-quick lint format
+.NOTPARALLEL:
+
+all:
+	@scripts/setup program
+	cmake --preset release --log-level=WARNING
+	cmake --build --preset release --target rondo_cli
+
+# The shell reads both from the environment, so a prompt may hold quotes.
+export MODEL PROMPT
+run: all
+	@echo "> $$PROMPT"
+	@build/bin/rondo run "$$MODEL" "$$PROMPT"
+
+test:
+	@scripts/setup all
+	@scripts/check lint unit oracles sanitize tidy
+
+test-quick:
+	@scripts/setup tests
+	@scripts/check unit
+
+lint:
+	@scripts/setup all
+	@scripts/check lint tidy
+
+format:
+	@scripts/setup all
+	@scripts/check format

@@ -1,0 +1,14 @@
+include(CMakePackageConfigHelpers)
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/rondo)
+
+install(TARGETS rondo ${rondo_libraries} EXPORT rondo)
+install(EXPORT rondo NAMESPACE rondo:: FILE rondo-targets.cmake DESTINATION ${package_folder})
+install(DIRECTORY include/rondo TYPE INCLUDE)
+install(FILES LICENSE TYPE DOC)
+if(TARGET rondo_cli)
+  install(TARGETS rondo_cli)
+endif()
+
+write_basic_package_version_file(rondo-config-version.cmake COMPATIBILITY SameMinorVersion)
+install(FILES cmake/rondo-config.cmake ${PROJECT_BINARY_DIR}/rondo-config-version.cmake DESTINATION ${package_folder})
