@@ -7,6 +7,9 @@
 
 namespace rondo::gpu {
 
+// What the planner is told of a GPU.
+Target make_target(const Capabilities& capabilities, DeviceKind kind);
+
 // Runs plans as Slang kernels on `driver`.
 std::shared_ptr<Backend> make_backend(std::unique_ptr<Driver> driver);
 

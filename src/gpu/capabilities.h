@@ -23,6 +23,7 @@ struct Capabilities {
   bool narrow_storage = false;  // Loads and stores of 8 and 16 bits, with those integer types.
   bool half_arithmetic = false;
   bool int8_dot = false;
+  bool coherent_access = false;  // Loads and stores that other workgroups of the same dispatch see.
   // M, N and K of a subgroup's f16 matrix product with f32 sums, or zeros. It implies the three above but
   // int8_dot.
   std::array<int, 3> matrix_shape = {};

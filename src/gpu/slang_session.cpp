@@ -126,6 +126,9 @@ class Session {
     const std::array entries = {
         option(slang::CompilerOptionName::Optimization, SLANG_OPTIMIZATION_LEVEL_NONE),
         option(slang::CompilerOptionName::DiagnosticColor, SLANG_DIAGNOSTIC_COLOR_NEVER),
+        // Arrays sized at link time are only missing from reflection, which we do not use.
+        slang::CompilerOptionEntry{slang::CompilerOptionName::DisableWarning,
+                                   {.kind = slang::CompilerOptionValueKind::String, .stringValue0 = "31010"}},
     };
     std::vector<slang::PreprocessorMacroDesc> macros;
     for (const auto& [name, value] : options_->defines) macros.push_back({name.c_str(), value.c_str()});

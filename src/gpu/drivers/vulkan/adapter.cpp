@@ -249,6 +249,7 @@ Adapter inspect_adapter(int index, VulkanLimits limits) {
     use_limits(adapter, offer);
     use_narrow_types(adapter, offer);
     use_subgroups(adapter, offer);
+    adapter.capabilities.coherent_access = true;
   }
   if (limits == VulkanLimits::Native) use_matrices(adapter, offer);
   adapter.info.features = describe(adapter.capabilities);

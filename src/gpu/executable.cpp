@@ -1,0 +1,162 @@
+#include "gpu/executable.h"
+
+#include <algorithm>
+#include <cstring>
+#include <span>
+
+#include "base/arithmetic.h"
+#include "base/fail.h"
+
+namespace rondo::gpu {
+namespace {
+
+constexpr int64_t kGridWidth = 32768;  // As in kernels/target.slang.
+constexpr int64_t kMaxRepeatsPerSubmission = 256;
+
+class DeviceWorkspace final : public Workspace {
+ public:
+  DeviceWorkspace(Driver& driver, Allocator& allocator) : driver_(&driver), allocator_(&allocator) {}
+
+  uint64_t scratch(int64_t bytes) override {
+    if (bytes > scratch_.bytes) scratch_ = {keep(bytes).address(), bytes};
+    return scratch_.address;
+  }
+
+  uint64_t counters(int64_t count) override {
+    if (count * 4 > counters_.bytes) counters_ = {constants(std::vector<uint32_t>(count)), count * 4};
+    return counters_.address;
+  }
+
+  uint64_t constants(std::span<const uint32_t> words) override {
+    const std::span bytes = std::as_bytes(words);
+    const DeviceBuffer& buffer = keep(std::ssize(bytes));
+    driver_->upload(buffer.heap(), buffer.offset(), std::ssize(bytes), 1,
+                    [&](int64_t offset, std::span<std::byte> staging) {
+                      std::memcpy(staging.data(), bytes.data() + offset, staging.size());
+                    });
+    return buffer.address();
+  }
+
+ private:
+  struct Range {
+    uint64_t address = 0;
+    int64_t bytes = 0;
+  };
+
+  const DeviceBuffer& keep(int64_t bytes) { return *buffers_.emplace_back(allocator_->allocate(bytes)); }
+
+  Driver* driver_;
+  Allocator* allocator_;
+  std::vector<std::shared_ptr<DeviceBuffer>> buffers_;
+  Range scratch_;
+  Range counters_;
+};
+
+// Runs the workgroups of `whole` from the fraction part / parts up to the next.
+Dispatch share_of(Dispatch whole, int64_t workgroups, int part, int parts) {
+  const int64_t first = workgroups * part / parts;
+  const int64_t count = workgroups * (part + 1) / parts - first;
+  whole.arguments[0] = first;
+  whole.arguments[1] = first + count;
+  whole.workgroups = {static_cast<uint32_t>(std::min(count, kGridWidth)),
+                      static_cast<uint32_t>(ceil_div(count, kGridWidth)), 1};
+  return whole;
+}
+
+class RecordedPlan final : public Executable {
+ public:
+  RecordedPlan(const Resources& resources, const Plan& plan, std::vector<Binding> bindings)
+      : driver_(&resources.driver),
+        bindings_(std::move(bindings)),
+        workspace_(resources.driver, resources.allocator) {
+    generate_dispatches(resources, plan);
+    for (const Submission& submission : plan.submissions) record(submission);
+    if (plan.submissions.size() == 1) {
+      const double fitting = resources.target.max_submission_seconds / plan.submissions[0].seconds;
+      const auto repeats = static_cast<size_t>(std::clamp<double>(fitting, 1, kMaxRepeatsPerSubmission));
+      repeated_.assign(repeats, recordings_[0].get());
+    }
+  }
+
+  void run(int64_t repeats) override {
+    if (!repeated_.empty()) {
+      for (int64_t done = 0; done < repeats; done += std::ssize(repeated_)) {
+        driver_->submit(std::span(repeated_).first(std::min(repeats - done, std::ssize(repeated_))));
+      }
+      return;
+    }
+    for (int64_t done = 0; done < repeats; ++done) {
+      for (const auto& recording : recordings_) {
+        const Recording* const one = recording.get();
+        driver_->submit({&one, 1});
+      }
+    }
+  }
+
+  std::vector<double> profile() override {
+    const std::vector<double> seconds = driver_->time(dispatches_);
+    std::vector<double> steps(first_dispatch_.size() - 1);
+    for (size_t step = 0; step < steps.size(); ++step) {
+      for (size_t i = first_dispatch_[step]; i < first_dispatch_[step + 1]; ++i) steps[step] += seconds[i];
+    }
+    return steps;
+  }
+
+  int64_t dispatches() const override { return std::ssize(dispatches_); }
+
+ private:
+  void generate_dispatches(const Resources& resources, const Plan& plan) {
+    std::vector<uint64_t> addresses;
+    addresses.reserve(bindings_.size());
+    for (const Binding& binding : bindings_) {
+      addresses.push_back(binding.buffer ? on_device(*binding.buffer).address() + binding.offset : 0);
+    }
+    const Context context = {plan, addresses, driver_->capabilities(), resources.tuning, workspace_};
+
+    std::vector<Launch> launches;
+    for (const Step& step : plan.steps) {
+      first_dispatch_.push_back(launches.size());
+      for (Launch& launch : generate(context, step)) {
+        const bool barrier =
+            step.barrier || launch.uses_workspace || launches.size() > first_dispatch_.back();
+        dispatches_.push_back(
+            share_of({.arguments = launch.arguments, .barrier = barrier}, launch.workgroups, 0, 1));
+        launches.push_back(std::move(launch));
+      }
+    }
+    first_dispatch_.push_back(launches.size());
+
+    kernels_ = resources.kernels.load(launches);
+    for (size_t i = 0; i < dispatches_.size(); ++i) dispatches_[i].kernel = kernels_[i].get();
+  }
+
+  void record(const Submission& submission) {
+    const auto first = dispatches_.begin() + static_cast<ptrdiff_t>(first_dispatch_[submission.first_step]);
+    const auto end = dispatches_.begin() + static_cast<ptrdiff_t>(first_dispatch_[submission.end_step]);
+    std::vector<Dispatch> dispatches(first, end);
+    if (submission.parts > 1) {
+      // A step's first dispatch does nearly all of its work. Any others follow its last part.
+      if (submission.part + 1 < submission.parts) dispatches.resize(1);
+      dispatches[0] = share_of(dispatches[0], dispatches[0].arguments[1], submission.part, submission.parts);
+    }
+    recordings_.push_back(driver_->record(dispatches));
+  }
+
+  Driver* driver_;
+  std::vector<Binding> bindings_;
+  DeviceWorkspace workspace_;
+  std::vector<std::shared_ptr<const Kernel>> kernels_;
+  std::vector<Dispatch> dispatches_;
+  std::vector<size_t> first_dispatch_;  // For each step, and one more for the end.
+  std::vector<std::unique_ptr<Recording>> recordings_;
+  std::vector<const Recording*> repeated_;  // A plan of one submission, as many times as fit in one.
+};
+
+}  // namespace
+
+std::unique_ptr<Executable> record_plan(const Resources& resources, const Plan& plan,
+                                        std::vector<Binding> bindings) {
+  return std::make_unique<RecordedPlan>(resources, plan, std::move(bindings));
+}
+
+}  // namespace rondo::gpu

@@ -1,0 +1,142 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <optional>
+
+#include "base/arithmetic.h"
+#include "gpu/generator/expr_writer.h"
+#include "gpu/generator/families.h"
+
+namespace rondo::gpu {
+namespace {
+
+constexpr int64_t kMaxSplits = 64;
+
+std::string write_cache(KernelWriter& kernel, const AttentionStep& step) {
+  kernel.constant("kHeadWidth", step.head_width);
+  kernel.constant("kGroup", step.heads / step.kv_heads);
+  kernel.constant("kPageSize", step.page_size);
+  std::string fields;
+  for (const Span span : {step.keys, step.values, step.page_table, step.sequences, step.positions}) {
+    fields += kernel.address(span) + ", ";
+  }
+  for (const int64_t size : {step.kv_heads, step.page_count, step.sequence_count})
+    fields += kernel.size(size) + ", ";
+  return fmt::format("PagedCache({}{})", fields, kernel.size(step.pages_per_sequence));
+}
+
+// The constants of kernels/attention_decode.slang.
+struct DecodeTiling {
+  int64_t threads = 0;
+  int64_t team = 0;
+  int64_t heads = 0;
+  int64_t head_sets = 0;
+  int64_t splits = 1;
+};
+
+DecodeTiling choose_decode_tiling(const Context& context, const AttentionStep& step) {
+  const Tuning& tuning = context.tuning;
+  DecodeTiling tiling;
+  tiling.team = static_cast<int64_t>(std::bit_ceil<uint64_t>(step.head_width / 8));
+  // Merging the teams takes time in proportion to their number.
+  tiling.threads =
+      std::min<int64_t>({tuning.attention_threads, context.capabilities.max_threads, 32 * tiling.team});
+  tiling.threads = std::max<int64_t>({tiling.threads, tiling.team, context.capabilities.subgroup_size});
+  const int64_t head_bytes = (tiling.threads + tiling.team) * 32 + tiling.threads / tiling.team * 8;
+  tiling.heads =
+      std::min<int64_t>({tuning.attention_heads, tiling.threads / tiling.team,
+                         (context.capabilities.shared_bytes - tiling.threads * 4 - 4) / head_bytes});
+  while (step.heads / step.kv_heads % tiling.heads != 0) --tiling.heads;
+  tiling.head_sets = step.tokens * step.heads / tiling.heads;
+  // Splits would make the order of the sums depend on the number of tokens.
+  if (step.family == ProductStep::Family::Matvec) {
+    const int64_t workgroups = int64_t{tuning.multiprocessors} * tuning.attention_workgroups;
+    const int64_t per_token = step.heads / tiling.heads;
+    tiling.splits = std::clamp<int64_t>(
+        workgroups / (context.plan.specialized ? tiling.head_sets : per_token), 1, kMaxSplits);
+  }
+  return tiling;
+}
+
+Launch write_decode(const Context& context, const AttentionStep& step, const DecodeTiling& tiling,
+                    bool combines) {
+  const Tuning& tuning = context.tuning;
+  KernelWriter kernel(context, "attention_decode", tiling.threads);
+  kernel.constant("kTeam", tiling.team);
+  kernel.constant("kHeads", tiling.heads);
+  kernel.constant("kSplits", tiling.splits);
+  kernel.constant("kShortLength",
+                  tiling.splits > 1 && tiling.splits >= tiling.heads ? tuning.attention_short_length : 0);
+  kernel.constant("kKeys",
+                  tiling.heads == 1 ? tuning.attention_keys : std::max(tuning.attention_keys / 2, 1));
+  kernel.constant("kShortKeys", tuning.attention_keys);
+  kernel.flag("kAppend", step.append.has_value());
+
+  std::string fields = write_cache(kernel, step);
+  fields += ", " + write_expr(kernel, "Query", step.query);
+  // Without an append, the query stands in for the key and the value, and is not used.
+  fields += ", " + (step.append ? write_expr(kernel, "Key", step.append->key) : "Query(a)");
+  fields += ", " + (step.append ? write_expr(kernel, "Value", step.append->value) : "Query(a)");
+  fields += ", " + write_expr(kernel, "After", step.after);
+  fields += ", " + kernel.number(step.scale);
+  if (tiling.splits > 1) {
+    fields += ", " + kernel.scratch(step.tokens * step.heads * tiling.splits * (step.head_width + 4) * 4);
+    fields += ", " + kernel.counters(tiling.head_sets);
+  } else {
+    fields += ", Address(0, 0), Address(0, 0)";
+  }
+  const std::string call =
+      combines ? "combine_splits(" : fmt::format("attend({}, ", kernel.size(tiling.head_sets));
+  return kernel.finish(fmt::format("  Attention<Query, {}, After>({}).{}workgroup, thread);\n",
+                                   step.append ? "Key, Value" : "Query, Query", fields, call),
+                       tiling.head_sets * (combines ? 1 : tiling.splits));
+}
+
+// Nothing, if the device has no matrices that kernels/attention_cooperative.slang can use.
+std::optional<Launch> generate_cooperative(const Context& context, const AttentionStep& step) {
+  const auto [m, n, k] = context.capabilities.matrix_shape;
+  const int64_t lanes = context.capabilities.subgroup_size;
+  if (m == 0 || lanes % m != 0 || n % (lanes / m * 4) != 0 || 2 * n % k != 0) return std::nullopt;
+
+  const int64_t width = round_up(step.head_width, std::max(n, k));
+  const int64_t queries = step.tokens * step.heads / step.kv_heads;
+  int64_t subgroups =
+      std::min<int64_t>(context.tuning.attention_subgroups, context.capabilities.max_threads / lanes);
+  const auto workgroups = [&] { return step.kv_heads * ceil_div(queries, subgroups * m); };
+  while (context.plan.specialized && subgroups > 4 && 2 * workgroups() <= context.tuning.multiprocessors)
+    subgroups /= 2;
+
+  int64_t keys = std::max(context.tuning.attention_tile_keys, 2 * n);
+  const auto words = [&] { return 2 * keys * (width / 8 + 1) + subgroups * m * (n / 4 + 1); };
+  const auto fits = [&] { return words() * 16 + subgroups * 4 <= context.capabilities.shared_bytes; };
+  while (!fits() && keys > 2 * n) keys /= 2;
+  if (!fits()) return std::nullopt;
+
+  KernelWriter kernel(context, "attention_cooperative", subgroups * lanes);
+  kernel.matrix_constants(words());
+  kernel.constant("kPaddedWidth", width);
+  kernel.constant("kTileKeys", keys);
+  std::string fields = write_cache(kernel, step);
+  fields += ", " + write_expr(kernel, "Query", step.query);
+  fields += ", " + write_expr(kernel, "After", step.after);
+  fields += ", " + kernel.number(step.scale);
+  fields += ", " + kernel.size(step.tokens);
+  return kernel.finish(fmt::format("  Attention<Query, After>({}).attend(workgroup, thread);\n", fields),
+                       workgroups());
+}
+
+}  // namespace
+
+std::vector<Launch> generate_attention(const Context& context, const AttentionStep& step) {
+  if (step.family == ProductStep::Family::Matmul) {
+    if (std::optional<Launch> launch = generate_cooperative(context, step)) return {std::move(*launch)};
+  }
+  const DecodeTiling tiling = choose_decode_tiling(context, step);
+  std::vector<Launch> launches = {write_decode(context, step, tiling, false)};
+  if (tiling.splits > 1 && !context.capabilities.coherent_access)
+    launches.push_back(write_decode(context, step, tiling, true));
+  return launches;
+}
+
+}  // namespace rondo::gpu

@@ -1,0 +1,113 @@
+#include "gpu/generator/kernel_writer.h"
+
+#include <bit>
+
+#include "base/fail.h"
+
+namespace rondo::gpu {
+
+KernelWriter::KernelWriter(const Context& context, std::string_view module, int64_t threads)
+    : context_(&context), module_(module), threads_(static_cast<int>(threads)) {
+  if (threads > context.capabilities.max_threads) {
+    fail("{}: needs workgroups of {} threads, and the device allows {}", module, threads,
+         context.capabilities.max_threads);
+  }
+  constant("kThreads", threads);
+  flag("kStreaming", context.tuning.streaming > 1);
+}
+
+void KernelWriter::constant(std::string_view name, int64_t value, std::string_view type) {
+  constants_ += fmt::format("export static const {} {} = {};\n", type, name, value);
+}
+
+void KernelWriter::flag(std::string_view name, bool value) {
+  constants_ += fmt::format("export static const bool {} = {};\n", name, value);
+}
+
+void KernelWriter::matrix_constants(int64_t tile_words) {
+  const auto [m, n, k] = context_->capabilities.matrix_shape;
+  constant("kM", m, "int");
+  constant("kN", n, "int");
+  constant("kK", k, "int");
+  constant("kTileWords", tile_words);
+}
+
+std::string KernelWriter::argument(uint32_t word) {
+  arguments_.push_back(word);
+  return fmt::format("a.w{}", arguments_.size() - 1);
+}
+
+std::string KernelWriter::size(int64_t value) {
+  const auto word = static_cast<uint32_t>(value);
+  return context_->plan.specialized ? fmt::format("{}u", word) : argument(word);
+}
+
+std::string KernelWriter::number(float value) {
+  return fmt::format("asfloat({})", size(std::bit_cast<uint32_t>(value)));
+}
+
+std::string KernelWriter::address_argument(uint64_t address) {
+  const std::string low = argument(static_cast<uint32_t>(address));
+  return fmt::format("Address({}, {})", low, argument(address >> 32));
+}
+
+std::string KernelWriter::address(BufferId buffer) {
+  auto [known, added] = addresses_.try_emplace(buffer);
+  if (added) known->second = address_argument(context_->addresses[buffer]);
+  return known->second;
+}
+
+std::string KernelWriter::address(Span span) {
+  return address_argument(context_->addresses[span.buffer] +
+                          span.offset * element_bytes(context_->plan.buffers[span.buffer].type));
+}
+
+std::string KernelWriter::scratch(int64_t bytes, int64_t offset) {
+  uses_workspace_ = true;
+  return address_argument(context_->workspace.scratch(bytes) + offset);
+}
+
+std::string KernelWriter::counters(int64_t count) {
+  uses_workspace_ = true;
+  return address_argument(context_->workspace.counters(count));
+}
+
+Launch KernelWriter::finish(std::string_view body, int64_t workgroups) {
+  // Arguments beyond the device's limit go to memory, and the last two that fit give their address.
+  const size_t capacity = context_->capabilities.argument_bytes / 4;
+  const size_t direct = arguments_.size() <= capacity ? arguments_.size() : capacity - 2;
+  std::string fields = "  uint first_workgroup, end_workgroup";
+  for (size_t i = 2; i < direct; ++i) fields += fmt::format(", w{}", i);
+  fields += ";\n";
+  if (direct < arguments_.size()) {
+    fields += "  uint rest_low, rest_high;\n";
+    for (size_t i = direct; i < arguments_.size(); ++i) {
+      fields +=
+          fmt::format("  property uint w{} {{ get {{ return Address(rest_low, rest_high).load32({}); }} }}\n",
+                      i, (i - direct) * 4);
+    }
+    const uint64_t rest = context_->workspace.constants(std::span(arguments_).subspan(direct));
+    arguments_.resize(direct);
+    address_argument(rest);
+  }
+
+  std::string text = fmt::format(R"(import {};
+
+{}
+struct Arguments {{
+{}}}
+{}
+[shader("compute")]
+[numthreads({}, 1, 1)]
+void main(uniform Arguments a, uint3 id : SV_GroupID, uint thread : SV_GroupIndex) {{
+  let workgroup = a.first_workgroup + workgroup_index(id);
+  if (workgroup >= a.end_workgroup) return;
+{}}}
+)",
+                                 module_, constants_, fields, declarations_, threads_, body);
+  return {{module_, std::move(text)}, threads_, workgroups, std::move(arguments_), uses_workspace_};
+}
+
+int64_t element_bytes(DType type) { return type == DType::I64 ? 4 : block_bytes(type); }
+
+}  // namespace rondo::gpu

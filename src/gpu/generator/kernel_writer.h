@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "gpu/generator/launch.h"
+
+namespace rondo::gpu {
+
+// Collects the module of one launch: constants for the library, structs, arguments and the entry point. The
+// methods that return a string return a Slang expression, valid wherever the kernel's arguments are in scope
+// as `a`.
+class KernelWriter {
+ public:
+  KernelWriter(const Context& context, std::string_view module, int64_t threads);
+
+  const Context& context() const { return *context_; }
+
+  // Fills one of the library's extern constants.
+  void constant(std::string_view name, int64_t value, std::string_view type = "uint");
+  void flag(std::string_view name, bool value);
+  // Fills those of kernels/matrices.slang.
+  void matrix_constants(int64_t tile_words);
+  void declare(std::string_view text) { declarations_ += text; }
+
+  // A uint: a literal in a specialised plan, and otherwise an argument. Negative values wrap.
+  std::string size(int64_t value);
+  std::string number(float value);
+  std::string address(BufferId buffer);
+  std::string address(Span span);
+  std::string scratch(int64_t bytes, int64_t offset = 0);
+  std::string counters(int64_t count);
+
+  // `body` sees `workgroup` and `thread`.
+  Launch finish(std::string_view body, int64_t workgroups);
+
+ private:
+  std::string argument(uint32_t word);
+  std::string address_argument(uint64_t address);
+
+  const Context* context_;
+  std::string module_;
+  int threads_;
+  std::string constants_;
+  std::string declarations_;
+  std::vector<uint32_t> arguments_ = {0, 0};
+  std::map<BufferId, std::string> addresses_;
+  bool uses_workspace_ = false;
+};
+
+// The size of an element on the device.
+int64_t element_bytes(DType type);
+
+}  // namespace rondo::gpu

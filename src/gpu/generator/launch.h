@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "gpu/capabilities.h"
+#include "gpu/compiler.h"
+#include "gpu/tuning.h"
+#include "plan/plan.h"
+
+namespace rondo::gpu {
+
+// Memory that a step's kernels use beyond the plan's buffers. It stays valid as long as their executable.
+class Workspace {
+ public:
+  virtual ~Workspace() = default;
+
+  // Shared with other steps, so a launch that uses it needs a barrier.
+  virtual uint64_t scratch(int64_t bytes) = 0;
+  // Likewise. They start at zero, and each launch must leave them so.
+  virtual uint64_t counters(int64_t count) = 0;
+  virtual uint64_t constants(std::span<const uint32_t> words) = 0;
+};
+
+// What the generator needs to know.
+struct Context {
+  const Plan& plan;
+  std::span<const uint64_t> addresses;  // Of the plan's buffers.
+  const Capabilities& capabilities;
+  const Tuning& tuning;
+  Workspace& workspace;
+};
+
+// A kernel, and what to run it with.
+struct Launch {
+  KernelSource source;
+  int threads = 0;
+  int64_t workgroups = 0;
+  // The first two are left for whoever dispatches it: the first workgroup to run, and the one after the last.
+  std::vector<uint32_t> arguments;
+  bool uses_workspace = false;
+};
+
+// The launches of one step. Each after the first depends on the one before.
+std::vector<Launch> generate(const Context& context, const Step& step);
+
+// What the Slang library must be compiled with for a device.
+Compiler::Defines library_defines(const Capabilities& capabilities);
+
+}  // namespace rondo::gpu

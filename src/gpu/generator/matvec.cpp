@@ -1,0 +1,132 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+#include "base/arithmetic.h"
+#include "gpu/generator/expr_writer.h"
+#include "gpu/generator/families.h"
+#include "gpu/generator/operands.h"
+#include "gpu/generator/row_factor.h"
+
+namespace rondo::gpu {
+namespace {
+
+// The constants of kernels/matvec.slang.
+struct Tiling {
+  int64_t team = 0;
+  int64_t threads = 0;
+  int64_t group_rows = 0;
+  int64_t chunk_blocks = 0;
+  int64_t depth = 0;
+  int64_t rows = 0;
+};
+
+// Registers that a loaded block takes.
+int64_t block_words(DType type) {
+  if (!is_quantized(type)) return 2 * block_bytes(type);
+  return ceil_div(block_bytes(type) * 32 / block_size(type), 4) + (block_size(type) > 32 ? 1 : 0);
+}
+
+std::vector<int64_t> workgroups_of(const ProductStep& step, int64_t group_rows) {
+  std::vector<int64_t> counts;
+  counts.reserve(step.segments.size());
+  for (const Segment& segment : step.segments) counts.push_back(ceil_div(zipped_rows(segment), group_rows));
+  return counts;
+}
+
+int64_t total(const std::vector<int64_t>& counts) { return std::reduce(counts.begin(), counts.end()); }
+
+// Every workgroup repeats the prologue, so there are only as many as run at once, with equal shares of the
+// rows.
+void share_rows(const Context& context, const ProductStep& step, Tiling& tiling) {
+  const int64_t lanes = std::max(context.capabilities.subgroup_size, 32);
+  const int64_t max_threads =
+      std::max<int64_t>(std::min(context.tuning.matvec_threads, context.capabilities.max_threads), lanes);
+  const int64_t max_workgroups = int64_t{context.tuning.multiprocessors} * context.tuning.matvec_workgroups;
+  const int64_t max_rows = context.capabilities.shared_bytes / 8 / (step.rows * 4);
+  for (int64_t rows = 8;; rows += 8) {
+    const int64_t teams_wanted = std::min(rows, max_threads / tiling.team);
+    int64_t teams = teams_wanted;
+    while (teams > 0 && (rows % teams != 0 || teams * tiling.team % lanes != 0)) --teams;
+    if (4 * teams < 3 * teams_wanted) continue;
+    if (rows > max_rows && tiling.threads > 0) return;
+    tiling.threads = teams * tiling.team;
+    tiling.group_rows = rows;
+    if (total(workgroups_of(step, rows)) <= max_workgroups) return;
+  }
+}
+
+Tiling choose_tiling(const Context& context, const ProductStep& step) {
+  const bool rounded = step.rounding == Rounding::Int8;
+  const int64_t blocks = ceil_div(step.inner, rounded ? 32 : 8);
+  const int64_t lanes = context.capabilities.subgroup_size;
+  Tiling tiling;
+  tiling.team = std::clamp<int64_t>(static_cast<int64_t>(std::bit_ceil<uint64_t>(blocks)), 4,
+                                    std::clamp<int64_t>(lanes, 4, 32));
+  share_rows(context, step, tiling);
+
+  int64_t words = 0;
+  for (const Segment& segment : step.segments) {
+    for (const Matrix& matrix : segment.matrices)
+      words = std::max(words, block_words(context.plan.buffers[matrix.buffer].type));
+  }
+  const int64_t in_flight = std::max<int64_t>(context.tuning.matvec_words / words, 1);
+
+  // Chunks and tiles are as even as can be, since what they overshoot is computed too.
+  const int64_t staging_bytes = context.capabilities.shared_bytes -
+                                step.rows * (tiling.group_rows + tiling.threads) * 4 - tiling.threads * 4;
+  const int64_t max_per_lane = std::max<int64_t>(staging_bytes / (step.rows * 40 * tiling.team), 1);
+  const int64_t per_lane = ceil_div(blocks, tiling.team);
+  for (int64_t chunks = ceil_div(per_lane, max_per_lane); tiling.chunk_blocks == 0; ++chunks) {
+    const int64_t in_chunk = ceil_div(per_lane, chunks);
+    tiling.depth = ceil_div(in_chunk, ceil_div(in_chunk, in_flight));
+    if (round_up(in_chunk, tiling.depth) <= max_per_lane)
+      tiling.chunk_blocks = round_up(in_chunk, tiling.depth) * tiling.team;
+  }
+
+  const int64_t team_rows = tiling.group_rows * tiling.team / tiling.threads;
+  tiling.rows = std::max<int64_t>(std::min(in_flight / tiling.depth, 8 / step.rows), 1);
+  while (team_rows % tiling.rows != 0) --tiling.rows;
+  return tiling;
+}
+
+}  // namespace
+
+Launch generate_matvec(const Context& context, const ProductStep& step) {
+  const Tiling tiling = choose_tiling(context, step);
+  const bool rounded = step.rounding == Rounding::Int8;
+  const std::optional<Expr> factored = split_row_factor(step.before);
+
+  // Without subgroups, sharing a block among threads would take barriers.
+  const int64_t block_quads = rounded ? 8 : 2;
+  const auto quads_each =
+      std::bit_ceil<uint64_t>(ceil_div(tiling.chunk_blocks * block_quads, tiling.threads));
+  const int64_t fewest_quads =
+      std::max<int64_t>(block_quads / std::max(context.capabilities.subgroup_size, 1), 1);
+
+  KernelWriter kernel(context, "matvec", tiling.threads);
+  kernel.constant("kTokens", step.rows);
+  kernel.flag("kRounded", rounded);
+  kernel.flag("kFactored", factored.has_value());
+  kernel.constant("kChunkBlocks", tiling.chunk_blocks);
+  kernel.constant("kStagedQuads", std::clamp(static_cast<int64_t>(quads_each), fewest_quads, block_quads));
+  kernel.constant("kTeam", tiling.team);
+  kernel.constant("kRows", tiling.rows);
+  kernel.constant("kDepth", tiling.depth);
+  kernel.constant("kGroupRows", tiling.group_rows);
+
+  const std::string before = write_expr(kernel, "Before", factored ? *factored : step.before);
+  std::vector<std::string> calls;
+  for (const Segment& segment : step.segments) {
+    const std::string weights = write_weights(kernel, segment.matrices);
+    const std::string after = write_expr(kernel, fmt::format("After{}", calls.size()), segment.after);
+    calls.push_back(fmt::format("matvec<{}>({}, {}, {}, {}, index, thread);", segment.matrices.size(), before,
+                                weights, kernel.size(zipped_rows(segment)), after));
+  }
+  const std::vector<int64_t> workgroups = workgroups_of(step, tiling.group_rows);
+  return kernel.finish(write_segments(kernel, calls, workgroups), total(workgroups));
+}
+
+}  // namespace rondo::gpu

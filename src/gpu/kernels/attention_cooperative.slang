@@ -1,0 +1,244 @@
+// Attention for many tokens, on cooperative matrices. A workgroup takes one cache head and a tile of queries (tokens
+// by the heads that share it), kM for each subgroup, and stages keys and values through shared memory.
+//
+// A subgroup cannot tell which of its threads holds which score, so finding a row's largest costs a trip through shared
+// memory. But softmax needs only a reference that is close enough. It is raised when a score passes it by kSlack, which
+// after the first keys is rare; until then all the work is element-wise.
+module attention_cooperative;
+
+__exported import expr;
+__exported import paged_cache;
+import matrices;
+
+public extern static const uint kPaddedWidth;  // kHeadWidth, rounded up to whole matrices.
+public extern static const uint kTileKeys;     // Divides the page size.
+
+static const float kSlack = 8;  // In base 2. Probabilities stay within f16.
+static const float kNoScore = -1e38;
+static const uint kNoSequence = 0xFFFFFFFF;
+
+static const uint kTileQueries = kThreads / kLanes * kM;
+static const uint kStepKeys = 2 * kN;
+static const uint kPitch = kPaddedWidth / 8 + 1;  // The extra word keeps neighbouring rows in different banks.
+static const uint kValues = kTileKeys * kPitch;   // Keys start at 0.
+static const uint kPatches = 2 * kValues;         // Each subgroup has a patch of [kM, kN] f32 or [kM, kStepKeys] f16.
+static const uint kPatchPitch = kN / 4 + 1;
+static const uint kSharers = kLanes / kM;  // Threads that share a row of a patch.
+static const uint kOwnQuads = kN / 4 / kSharers;
+
+// One thread's words of a tile of keys and values. Those from `length` on are zeros, whatever their slots hold.
+struct Slice {
+  static const uint kRowWords = kPaddedWidth / 8;
+  static const uint kCount = (kTileKeys * kRowWords + kThreads - 1) / kThreads;
+
+  uint4 keys[kCount], values[kCount];
+
+  __init(PagedCache cache, uint sequence, uint kv_head, uint start, uint length, uint thread) {
+    let base = cache.locate(sequence, start < length ? start : 0, kv_head);
+    [ForceUnroll] for (uint i = 0; i < kCount; i++) {
+      let key = (i * kThreads + thread) / kRowWords;
+      let word = (i * kThreads + thread) % kRowWords;
+      let at = base + key * cache.kv_heads * kHeadWidth * 2 + word * 16;
+      let live = key < kTileKeys && start + key < length && word < kHeadWidth / 8;
+      keys[i] = live ? cache.keys.load128(at) : uint4(0);
+      values[i] = live ? cache.values.load128(at) : uint4(0);
+    }
+  }
+
+  void store(uint thread) {
+    [ForceUnroll] for (uint i = 0; i < kCount; i++) {
+      let index = i * kThreads + thread;
+      if (index < kTileKeys * kRowWords) {
+        tiles[index / kRowWords * kPitch + index % kRowWords] = keys[i];
+        tiles[kValues + index / kRowWords * kPitch + index % kRowWords] = values[i];
+      }
+    }
+  }
+}
+
+// A subgroup's patch, as one thread sees it: kOwnQuads quads of one row.
+struct Patch {
+  uint base, own;
+  uint column;  // The thread's first.
+
+  __init(uint thread) {
+    base = kPatches + thread / kLanes * kM * kPatchPitch;
+    column = thread % kSharers * kOwnQuads * 4;
+    own = base + thread % kLanes / kSharers * kPatchPitch + column / 4;
+  }
+
+  void put(Sums sums) {
+    subgroup_barrier();
+    store_sums(sums, base, kPatchPitch);
+    subgroup_barrier();
+  }
+
+  Sums get() {
+    subgroup_barrier();
+    return load_sums(base, kPatchPitch);
+  }
+
+  // The matrix that has each thread's value all along its row.
+  Sums broadcast(float value) {
+    subgroup_barrier();
+    [ForceUnroll] for (uint i = 0; i < kOwnQuads; i++) tiles[own + i] = uint4(asuint(value));
+    return get();
+  }
+}
+
+// The online softmax of a subgroup's rows.
+struct Softmax {
+  Sums outputs[kPaddedWidth / kN];
+  Sums weights;     // Still to be summed along each row.
+  Sums references;  // Each row's, in every column.
+  float reference;  // Of the thread's own row.
+
+  __init() {
+    [ForceUnroll] for (uint j = 0; j < kPaddedWidth / kN; j++) outputs[j] = Sums(0.0);
+    weights = Sums(0.0);
+    references = Sums(kNoScore);
+    reference = kNoScore;
+  }
+
+  bool exceeded(Sums scores[2]) {
+    var excess = -kInfinity;
+    for (int e = 0; e < Sums.GetLength(); e++) excess = max(excess, max(scores[0][e], scores[1][e]) - references[e]);
+    return WaveActiveAnyTrue(excess > kSlack);
+  }
+
+  // Hides each row's scores from column `visible` on, and raises the references that need it. A row's outcome does not
+  // depend on which other rows made this necessary.
+  [mutating] void mask_and_raise(inout Sums scores[2], int visible, Patch patch, uint thread) {
+    var top = -kInfinity;
+    [ForceUnroll] for (uint j = 0; j < 2; j++) {
+      patch.put(scores[j]);
+      [ForceUnroll] for (uint i = 0; i < kOwnQuads; i++) {
+        let columns = int(j * kN + patch.column + i * 4) + int4(0, 1, 2, 3);
+        let masked = select(columns < visible, asfloat(tiles[patch.own + i]), float4(-kInfinity));
+        tiles[patch.own + i] = asuint(masked);
+        top = max(top, max(max(masked.x, masked.y), max(masked.z, masked.w)));
+      }
+      scores[j] = patch.get();
+    }
+    top = team_max<kSharers>(top, thread);
+    let raises = top - reference > kSlack;
+    if (!WaveActiveAnyTrue(raises)) return;
+
+    let decays = patch.broadcast(raises ? exp2(reference - top) : 1);
+    if (raises) reference = top;
+    references = patch.broadcast(reference);
+    weights = weights * decays;
+    [ForceUnroll] for (uint j = 0; j < kPaddedWidth / kN; j++) outputs[j] = outputs[j] * decays;
+  }
+
+  [mutating] void add(Sums scores[2], uint values, Patch patch) {
+    subgroup_barrier();
+    [ForceUnroll] for (uint j = 0; j < 2; j++) {
+      var probabilities = scores[j] - references;
+      for (int e = 0; e < Sums.GetLength(); e++) probabilities[e] = exp2(probabilities[e]);
+      weights = weights + probabilities;
+      store_as_halves(probabilities, patch.base + j * kN / 8, kPatchPitch);
+    }
+    subgroup_barrier();
+    [ForceUnroll] for (uint k = 0; k < kStepKeys; k += kK) {
+      let probabilities = load_left(patch.base + k / 8, kPatchPitch);
+      [ForceUnroll] for (uint j = 0; j < kPaddedWidth / kN; j++) {
+        outputs[j] = multiply_add(probabilities, load_right(values + k * kPitch + j * kN / 8, kPitch), outputs[j]);
+      }
+    }
+  }
+}
+
+public struct Attention<Query : IExpr, After : IExpr> {
+  public PagedCache cache;
+  public Query query;
+  public After after;
+  public float scale;
+  public uint tokens;
+
+  void load_queries(out Left queries[kPaddedWidth / kK], uint row, Patch patch) {
+    // A patch's row holds twice as many f16 values as f32 ones.
+    [ForceUnroll] for (uint start = 0; start < kPaddedWidth; start += kStepKeys) {
+      subgroup_barrier();
+      [ForceUnroll] for (uint i = 0; i < kOwnQuads; i++) {
+        let column = start + patch.column * 2 + i * 8;
+        tiles[patch.own + i] = pack_halves(padded_result(query, row, column), padded_result(query, row, column + 4));
+      }
+      subgroup_barrier();
+      [ForceUnroll] for (uint k = 0; k < kStepKeys; k += kK) {
+        if (start + k < kPaddedWidth) queries[(start + k) / kK] = load_left(patch.base + k / 8, kPatchPitch);
+      }
+    }
+  }
+
+  // The rows of one sequence. Each thread gives its row's length, which is 0 for the others.
+  Softmax scan(Left queries[kPaddedWidth / kK], uint sequence, uint kv_head, uint length, uint thread) {
+    let patch = Patch(thread);
+    let shortest = team_reduce<kLanes>(Reduction.MinUint, length, thread);
+    let longest = team_reduce<kLanes>(Reduction.MaxUint, length, thread);
+    let end = team_reduce<kThreads>(Reduction.MaxUint, length, thread);
+    var softmax = Softmax();
+    var slice = Slice(cache, sequence, kv_head, 0, end, thread);
+    for (uint start = 0; start < end; start += kTileKeys) {
+      barrier();
+      slice.store(thread);
+      slice = Slice(cache, sequence, kv_head, start + kTileKeys, end, thread);
+      barrier();
+      for (uint key = 0; key < kTileKeys; key += kStepKeys) {
+        if (start + key >= longest) break;
+        Sums scores[2] = { Sums(0.0), Sums(0.0) };
+        [ForceUnroll] for (uint k = 0; k < kPaddedWidth / kK; k++) {
+          [ForceUnroll] for (uint j = 0; j < 2; j++) {
+            scores[j] = multiply_add(queries[k], load_right_transposed((key + j * kN) * kPitch + k * kK / 8, kPitch), scores[j]);
+          }
+        }
+        [ForceUnroll] for (uint j = 0; j < 2; j++) scores[j] = scores[j] * (scale * kLog2E);
+        if (start + key + kStepKeys > shortest || softmax.exceeded(scores)) {
+          softmax.mask_and_raise(scores, int(length) - int(start + key), patch, thread);
+        }
+        softmax.add(scores, kValues + key * kPitch, patch);
+      }
+    }
+    return softmax;
+  }
+
+  void finish(Softmax softmax, uint row, bool writes, uint thread) {
+    let patch = Patch(thread);
+    patch.put(softmax.weights);
+    float weight = 0;
+    [ForceUnroll] for (uint i = 0; i < kOwnQuads; i++) weight += dot(asfloat(tiles[patch.own + i]), float4(1));
+    weight = team_sum<kSharers>(weight, thread);
+    [ForceUnroll] for (uint j = 0; j < kPaddedWidth / kN; j++) {
+      patch.put(softmax.outputs[j]);
+      [ForceUnroll] for (uint i = 0; i < kOwnQuads; i++) {
+        let column = j * kN + patch.column + i * 4;
+        let result = weight == 0 ? float4(0) : asfloat(tiles[patch.own + i]) / weight;
+        if (writes && column < kHeadWidth) evaluate_at(after, row, column, Pair(result));
+      }
+    }
+  }
+
+  public void attend(uint workgroup, uint thread) {
+    // Late tokens have the most keys, so they go first.
+    let kv_head = workgroup % cache.kv_heads;
+    let tile = (tokens * kGroup - 1) / kTileQueries - workgroup / cache.kv_heads;
+    let index = tile * kTileQueries + thread / kSharers;
+    let token = min(index / kGroup, tokens - 1);
+    let row = (token * cache.kv_heads + kv_head) * kGroup + index % kGroup;
+    let length = cache.length(token);
+
+    Left queries[kPaddedWidth / kK];
+    load_queries(queries, row, Patch(thread));
+
+    // Sequences take turns, so that one's NaN cannot reach another. Padding counts as an empty one, beyond the last.
+    var pending = index >= tokens * kGroup ? kNoSequence : length == 0 ? cache.sequence_count : cache.sequence(token);
+    for (;;) {
+      let sequence = team_reduce<kThreads>(Reduction.MinUint, pending, thread);
+      if (sequence == kNoSequence) break;
+      let member = pending == sequence;
+      let softmax = scan(queries, min(sequence, cache.sequence_count - 1), kv_head, member ? length : 0, thread);
+      finish(softmax, row, member, thread);
+      if (member) pending = kNoSequence;
+    }
+  }
+}

@@ -1,0 +1,268 @@
+// Attention for one token at a time, where reading the cache is the cost. A team takes a key, each thread 8 of its
+// values, and keeps an online softmax; the teams of a workgroup then merge theirs.
+//
+// Each token and set of kHeads query heads has kSplits workgroups. A long context is split among them, and the last to
+// finish merges the parts. A short one is over before that would pay, so there they take one head each instead.
+module attention_decode;
+
+__exported import expr;
+__exported import paged_cache;
+
+public extern static const uint kTeam;   // The power of two from kHeadWidth / 8.
+public extern static const uint kHeads;  // Divides kGroup.
+public extern static const uint kSplits;
+public extern static const uint kShortLength;          // 0 unless kSplits >= kHeads.
+public extern static const uint kKeys, kShortKeys;  // In flight, for each team.
+public extern static const bool kAppend;
+
+static const uint kTeams = kThreads / kTeam;
+static const uint kQuads = kHeadWidth / 4;
+static const float kNoScore = -1e38;  // Finite, so that differences of scores never are NaN.
+
+groupshared float4 queries[kHeads * kTeam * 2];
+groupshared float4 team_sums[kHeads * kThreads * 2];  // [head, team, quad]
+groupshared float2 team_weights[kHeads * kTeams];
+
+struct Octet {
+  float4 low, high;
+
+  static Octet unpack(uint4 bits) {
+    return { float4(unpack_halves(bits.x), unpack_halves(bits.y)), float4(unpack_halves(bits.z), unpack_halves(bits.w)) };
+  }
+  uint4 pack() { return pack_halves(low, high); }
+
+  float inner_product(Octet other) { return dot(low, other.low) + dot(high, other.high); }
+}
+
+// The thread's values of one head. Threads past the head's end get zeros.
+Octet head_values<E : IExpr>(E expr, uint row, uint thread) {
+  E cursors[2] = { expr, expr };
+  let column = thread % kTeam * 8;
+  [ForceUnroll] for (uint c = 0; c < 2; c++) cursors[c].seek(row, min(column, kHeadWidth - 8) + c * 4);
+  [ForceUnroll] for (uint i = 0; i < E.kReductions; i++) {
+    let own = combine(E.reduction(i), partial(cursors[0], i, column), partial(cursors[1], i, column + 4));
+    let total = team_reduce<kTeam>(E.reduction(i), own, thread);
+    [ForceUnroll] for (uint c = 0; c < 2; c++) cursors[c].set_total(i, total);
+  }
+  if (column >= kHeadWidth) return { float4(0), float4(0) };
+  return { cursors[0].evaluate(Pair()).first, cursors[1].evaluate(Pair()).first };
+}
+
+// Part of a softmax over four values, in base 2: `sum` and `weight` are relative to 2^top.
+struct Part {
+  float4 sum = float4(0);
+  float top = kNoScore, weight = 0;
+
+  [mutating] void merge<let kCount : uint>(Part others[kCount]) {
+    var higher = top;
+    [ForceUnroll] for (uint i = 0; i < kCount; i++) higher = max(higher, others[i].top);
+    sum *= exp2(top - higher);
+    weight *= exp2(top - higher);
+    top = higher;
+    [ForceUnroll] for (uint i = 0; i < kCount; i++) {
+      sum += exp2(others[i].top - higher) * others[i].sum;
+      weight += exp2(others[i].top - higher) * others[i].weight;
+    }
+  }
+
+  void publish(Address to, uint at, uint quad) {
+    [ForceUnroll] for (uint c = 0; c < 4; c++) to.publish(at + (c * kQuads + quad) * 4, sum[c]);
+    if (quad != 0) return;
+    to.publish(at + kHeadWidth * 4, top);
+    to.publish(at + kHeadWidth * 4 + 4, weight);
+  }
+
+  static Part published(Address from, uint at, uint quad) {
+    Part part = {};
+    [ForceUnroll] for (uint c = 0; c < 4; c++) part.sum[c] = from.published(at + (c * kQuads + quad) * 4);
+    part.top = from.published(at + kHeadWidth * 4);
+    part.weight = from.published(at + kHeadWidth * 4 + 4);
+    return part;
+  }
+}
+
+// A team's softmax for one head.
+struct Softmax {
+  Octet query, sum;
+  float top, weight;
+
+  [mutating] void add<let kCount : uint>(uint4 keys[kCount], uint4 values[kCount], uint live, uint thread) {
+    float scores[kCount];
+    var higher = top;
+    [ForceUnroll] for (uint i = 0; i < kCount; i++) {
+      let score = team_sum<kTeam>(query.inner_product(Octet.unpack(keys[i])), thread);
+      scores[i] = i < live ? score : -kInfinity;
+      higher = max(higher, scores[i]);
+    }
+    let decay = exp2(top - higher);
+    top = higher;
+    weight *= decay;
+    sum.low *= decay;
+    sum.high *= decay;
+    [ForceUnroll] for (uint i = 0; i < kCount; i++) {
+      let probability = exp2(scores[i] - higher);
+      let value = Octet.unpack(values[i]);
+      weight += probability;
+      sum.low += probability * value.low;
+      sum.high += probability * value.high;
+    }
+  }
+}
+
+// The keys and values that a team has in flight. Positions from `end` on are zeros, whatever their slots hold.
+struct Batch<let kCount : uint> {
+  uint4 keys[kCount], values[kCount];
+  uint live;
+
+  __init(PagedCache cache, uint sequence, uint kv_head, uint start, uint end, uint thread) {
+    // kCount divides the page size, so one page holds all of a team's positions.
+    let first = start + thread / kTeam * kCount;
+    live = min(end - min(first, end), kCount);
+    let at = cache.locate(sequence, live > 0 ? first : 0, kv_head) + min(thread % kTeam * 16, kHeadWidth * 2 - 16);
+    [ForceUnroll] for (uint i = 0; i < kCount; i++) {
+      keys[i] = i < live ? cache.keys.stream128(at + i * cache.kv_heads * kHeadWidth * 2) : uint4(0);
+    }
+    [ForceUnroll] for (uint i = 0; i < kCount; i++) {
+      values[i] = i < live ? cache.values.stream128(at + i * cache.kv_heads * kHeadWidth * 2) : uint4(0);
+    }
+  }
+}
+
+public struct Attention<Query : IExpr, Key : IExpr, Value : IExpr, After : IExpr> {
+  public PagedCache cache;
+  public Query query;
+  public Key key;
+  public Value value;
+  public After after;
+  public float scale;
+  public Address parts;     // For each row of `query` and split: the sums as [4, kQuads], the top and the weight.
+  public Address arrivals;  // A counter for each set of heads.
+
+  uint token_of(uint row) { return row / kGroup / cache.kv_heads; }
+
+  static uint split_length(uint length) {
+    return (length + kSplits * kTeams * kKeys - 1) / (kSplits * kTeams * kKeys) * (kTeams * kKeys);
+  }
+  static uint active_splits(uint length) { return (length + split_length(length) - 1) / split_length(length); }
+  static uint part_offset(uint row, uint split) { return (row * kSplits + split) * (kQuads + 1) * 16; }
+
+  // Attends to positions [start, end) with kCount heads from row `row`, and leaves each team's softmax in shared memory.
+  void scan<let kCount : uint, let kBatch : uint>(uint row, uint start, uint end, uint length, uint thread) {
+    let sequence = cache.sequence(token_of(row));
+    let kv_head = row / kGroup % cache.kv_heads;
+    let team = thread / kTeam;
+    let lane = thread % kTeam;
+    let appends = kAppend && end == length && length > 0;
+    let cached_end = appends ? end - 1 : end;
+    var batch = Batch<kBatch>(cache, sequence, kv_head, start, cached_end, thread);
+
+    var own = head_values(query, row + team % kCount, thread);
+    own.low *= scale * kLog2E;
+    own.high *= scale * kLog2E;
+    if (kCount > 1) {
+      if (team < kCount) {
+        queries[thread * 2] = own.low;
+        queries[thread * 2 + 1] = own.high;
+      }
+      barrier();
+    }
+    Softmax heads[kCount];
+    [ForceUnroll] for (uint h = 0; h < kCount; h++) {
+      let at = (h * kTeam + lane) * 2;
+      heads[h] = { own, { float4(0), float4(0) }, kNoScore, 0 };
+      if (kCount > 1) heads[h].query = { queries[at], queries[at + 1] };
+    }
+
+    if (appends) {
+      uint4 keys[1] = { head_values(key, row / kGroup, thread).pack() };
+      uint4 values[1] = { head_values(value, row / kGroup, thread).pack() };
+      [ForceUnroll] for (uint h = 0; h < kCount; h++) heads[h].add<1>(keys, values, team == 0 ? 1 : 0, thread);
+      if (row % kGroup == 0 && thread < kHeadWidth / 8) {
+        let at = cache.locate(sequence, length - 1, kv_head) + thread * 16;
+        cache.keys.store128(at, keys[0]);
+        cache.values.store128(at, values[0]);
+      }
+    }
+
+    for (uint next = start + kTeams * kBatch;; next += kTeams * kBatch) {
+      [ForceUnroll] for (uint h = 0; h < kCount; h++) heads[h].add<kBatch>(batch.keys, batch.values, batch.live, thread);
+      if (next >= cached_end) break;
+      batch = Batch<kBatch>(cache, sequence, kv_head, next, cached_end, thread);
+    }
+
+    [ForceUnroll] for (uint h = 0; h < kCount; h++) {
+      team_sums[(h * kThreads + thread) * 2] = heads[h].sum.low;
+      team_sums[(h * kThreads + thread) * 2 + 1] = heads[h].sum.high;
+      if (lane == 0) team_weights[h * kTeams + team] = float2(heads[h].top, heads[h].weight);
+    }
+    barrier();
+  }
+
+  static Part merge_teams(uint head, uint quad) {
+    static const uint kAtOnce = kTeams < 16 ? kTeams : 16;
+    Part part = {};
+    for (uint first = head * kTeams; first < (head + 1) * kTeams; first += kAtOnce) {
+      Part others[kAtOnce];
+      [ForceUnroll] for (uint i = 0; i < kAtOnce; i++) {
+        others[i] = { team_sums[(first + i) * kTeam * 2 + quad], team_weights[first + i].x, team_weights[first + i].y };
+      }
+      part.merge<kAtOnce>(others);
+    }
+    return part;
+  }
+
+  void finish(uint row, uint quad, Part part) {
+    evaluate_at(after, row, quad * 4, Pair(part.weight == 0 ? float4(0) : part.sum / part.weight));
+  }
+
+  void merge_splits(uint first_row, uint splits, uint thread) {
+    static const uint kAtOnce = kSplits < 16 ? kSplits : 16;
+    for (uint i = thread; i < kHeads * kQuads; i += kThreads) {
+      Part part = {};
+      for (uint first = 0; first < splits; first += kAtOnce) {
+        Part others[kAtOnce];
+        [ForceUnroll] for (uint s = 0; s < kAtOnce; s++) {
+          others[s] = Part.published(parts, part_offset(first_row + i / kQuads, min(first + s, splits - 1)), i % kQuads);
+          if (first + s >= splits) others[s].top = -kInfinity;
+        }
+        part.merge<kAtOnce>(others);
+      }
+      finish(first_row + i / kQuads, i % kQuads, part);
+    }
+  }
+
+  // There are `head_sets` sets of kHeads rows.
+  public void attend(uint head_sets, uint workgroup, uint thread) {
+    let row = workgroup % head_sets * kHeads;
+    let split = workgroup / head_sets;
+    let length = cache.length(token_of(row));
+
+    if (kShortLength > 0 && length <= kShortLength) {
+      if (split >= kHeads) return;
+      scan<1, kShortKeys>(row + split, 0, length, length, thread);
+      for (uint quad = thread; quad < kQuads; quad += kThreads) finish(row + split, quad, merge_teams(0, quad));
+      return;
+    }
+
+    let splits = kSplits > 1 && length > 0 ? active_splits(length) : 1;
+    if (split >= splits) return;
+    let start = split * split_length(length);
+    scan<kHeads, kKeys>(row, start, min(start + split_length(length), length), length, thread);
+    for (uint i = thread; i < kHeads * kQuads; i += kThreads) {
+      let part = merge_teams(i / kQuads, i % kQuads);
+      if (splits == 1) {
+        finish(row + i / kQuads, i % kQuads, part);
+      } else {
+        part.publish(parts, part_offset(row + i / kQuads, split), i % kQuads);
+      }
+    }
+    if (splits == 1) return;
+    if (arrivals.arrive(row / kHeads * 4, splits, thread)) merge_splits(row, splits, thread);
+  }
+
+  // A dispatch of its own, with a workgroup for each set of heads, where workgroups cannot hand data on.
+  public void combine_splits(uint workgroup, uint thread) {
+    let length = cache.length(token_of(workgroup * kHeads));
+    if (length > kShortLength && active_splits(length) > 1) merge_splits(workgroup * kHeads, active_splits(length), thread);
+  }
+}

@@ -1,0 +1,28 @@
+// The operands of attention: f16 keys and values in pages, and each token's place among them.
+module paged_cache;
+
+import target;
+
+public extern static const uint kHeadWidth;  // A multiple of 8.
+public extern static const uint kGroup;      // Query heads for each cache head.
+public extern static const uint kPageSize;
+
+public struct PagedCache {
+  public Address keys, values, page_table, sequences, positions;
+  public uint kv_heads, page_count, sequence_count, pages_per_sequence;
+
+  public uint sequence(uint token) { return sequence_count == 1 ? 0 : load_index(sequences, token, sequence_count); }
+
+  // The positions that a token attends to, its own included. Padding has none.
+  public uint length(uint token) {
+    return uint(clamp(asint(positions.load32(token * 4)), -1, int(pages_per_sequence * kPageSize) - 1) + 1);
+  }
+
+  // The byte offset of a key or a value.
+  public uint locate(uint sequence, uint position, uint kv_head) {
+    let page = load_index(page_table, sequence * pages_per_sequence + position / kPageSize, page_count);
+    return ((page * kPageSize + position % kPageSize) * kv_heads + kv_head) * kHeadWidth * 2;
+  }
+
+  static uint load_index(Address table, uint at, uint count) { return clamp(asint(table.load32(at * 4)), 0, int(count) - 1); }
+}

@@ -1,0 +1,218 @@
+// All that differs between targets and devices. Each helper has a plain form for devices without the feature.
+// The compiler defines POINTERS, SUBGROUP_SIZE (0 without subgroups), NARROW_STORAGE, HALF_ARITHMETIC, INT8_DOT and
+// COHERENT_ACCESS.
+module target;
+
+public extern static const uint kThreads;  // In a workgroup.
+
+public extern static const bool kStreaming;
+
+// Threads that can exchange values without a barrier.
+public static const uint kLanes = SUBGROUP_SIZE > 0 ? SUBGROUP_SIZE : 1;
+
+// A launch too large for one axis of the grid is folded into rows of this many workgroups.
+static const uint kGridWidth = 32768;
+
+public uint workgroup_index(uint3 id) { return id.y * kGridWidth + id.x; }
+
+// Memory. Offsets are in bytes, and aligned to the size of the access.
+
+#if POINTERS
+public struct Address {
+  uint64_t base;
+
+  public __init(uint low, uint high) { base = uint64_t(high) << 32 | low; }
+
+  T* pointer<T>(uint at) { return (T*)(base + at); }
+
+  public uint load32(uint at) { return *pointer<uint>(at); }
+  public uint2 load64(uint at) { return loadAligned<8>(pointer<uint2>(at)); }
+  public uint4 load128(uint at) { return loadAligned<16>(pointer<uint4>(at)); }
+  public void store32(uint at, uint bits) { *pointer<uint>(at) = bits; }
+  public void store64(uint at, uint2 bits) { storeAligned<8>(pointer<uint2>(at), bits); }
+  public void store128(uint at, uint4 bits) { storeAligned<16>(pointer<uint4>(at), bits); }
+
+  void replace_bits(uint at, uint mask, uint bits) {
+    InterlockedAnd(*pointer<uint>(at), ~mask);
+    InterlockedOr(*pointer<uint>(at), bits);
+  }
+}
+#else
+// Without pointers, the high word of an address picks one of eight bound heaps.
+RWStructuredBuffer<Atomic<uint>> heap0, heap1, heap2, heap3, heap4, heap5, heap6, heap7;
+
+#define ON_HEAP(action)            \
+  switch (heap) {                  \
+    case 0: action(heap0); break;  \
+    case 1: action(heap1); break;  \
+    case 2: action(heap2); break;  \
+    case 3: action(heap3); break;  \
+    case 4: action(heap4); break;  \
+    case 5: action(heap5); break;  \
+    case 6: action(heap6); break;  \
+    default: action(heap7); break; \
+  }
+#define LOAD(words) bits = words[(base + at) / 4].load()
+#define STORE(words) words[(base + at) / 4].store(bits)
+#define REPLACE(words) words[(base + at) / 4].and(~mask), words[(base + at) / 4].or(bits)
+
+public struct Address {
+  uint base, heap;
+
+  public __init(uint low, uint high) {
+    base = low;
+    heap = high;
+  }
+
+  public uint load32(uint at) {
+    uint bits = 0;
+    ON_HEAP(LOAD)
+    return bits;
+  }
+  public uint2 load64(uint at) { return uint2(load32(at), load32(at + 4)); }
+  public uint4 load128(uint at) { return uint4(load64(at), load64(at + 8)); }
+  public void store32(uint at, uint bits) { ON_HEAP(STORE) }
+  public void store64(uint at, uint2 bits) {
+    store32(at, bits.x);
+    store32(at + 4, bits.y);
+  }
+  public void store128(uint at, uint4 bits) {
+    store64(at, bits.xy);
+    store64(at + 8, bits.zw);
+  }
+
+  void replace_bits(uint at, uint mask, uint bits) { ON_HEAP(REPLACE) }
+}
+#endif
+
+public extension Address {
+#if NARROW_STORAGE
+  public uint load8(uint at) { return *pointer<uint8_t>(at); }
+  public uint load16(uint at) { return *pointer<uint16_t>(at); }
+  public void store8(uint at, uint bits) { *pointer<uint8_t>(at) = uint8_t(bits); }
+  public void store16(uint at, uint bits) { *pointer<uint16_t>(at) = uint16_t(bits); }
+#else
+  public uint load8(uint at) { return load32(at & ~3u) >> (at % 4 * 8) & 0xFF; }
+  public uint load16(uint at) { return load32(at & ~3u) >> (at % 4 * 8) & 0xFFFF; }
+  public void store8(uint at, uint bits) { store_part(at, 0xFF, bits); }
+  public void store16(uint at, uint bits) { store_part(at, 0xFFFF, bits); }
+
+  void store_part(uint at, uint mask, uint bits) {
+    replace_bits(at & ~3u, mask << (at % 4 * 8), (bits & mask) << (at % 4 * 8));
+  }
+#endif
+
+  // For data that is read once, and should not displace the cache.
+  public uint4 stream128(uint at) {
+#if POINTERS
+    if (!kStreaming) return load128(at);
+    let from = pointer<uint4>(at);
+    return spirv_asm { result:$$uint4 = OpLoad $from Aligned|Nontemporal !16 };
+#else
+    return load128(at);
+#endif
+  }
+
+  // Workgroups of one dispatch can hand data on: each publishes its share and then arrives at a counter, and the last
+  // to arrive reads them all. Nobody waits. Without COHERENT_ACCESS, the reader must be a later dispatch.
+#if COHERENT_ACCESS
+  public void publish(uint at, float value) { pointer<Atomic<uint>>(at).store(asuint(value)); }
+  public float published(uint at) { return asfloat(pointer<Atomic<uint>>(at).load()); }
+
+  // All of a workgroup's threads call it. The last of `expected` workgroups gets true, and resets the counter.
+  public bool arrive(uint at, uint expected, uint thread) {
+    AllMemoryBarrierWithGroupSync();
+    if (thread == 0) {
+      uint earlier;
+      InterlockedAdd(*pointer<uint>(at), 1, earlier);
+      arrived_last = earlier + 1 == expected;
+      if (arrived_last) store32(at, 0);
+    }
+    AllMemoryBarrierWithGroupSync();
+    return arrived_last;
+  }
+#else
+  public void publish(uint at, float value) { store32(at, asuint(value)); }
+  public float published(uint at) { return asfloat(load32(at)); }
+  public bool arrive(uint at, uint expected, uint thread) { return false; }
+#endif
+}
+
+groupshared bool arrived_last;
+
+// Threads.
+
+public void barrier() { GroupMemoryBarrierWithGroupSync(); }
+
+// The value of the thread whose index differs by `mask`, which is below kLanes.
+public uint lane_xor(uint bits, uint mask) {
+#if SUBGROUP_SIZE
+  __target_switch {
+    case cuda: __intrinsic_asm "__shfl_xor_sync(~0u, $0, $1)";
+    case wgsl: __intrinsic_asm "subgroupShuffleXor($0, $1)";
+    case metal: __intrinsic_asm "simd_shuffle_xor($0, ushort($1))";
+    case spirv:
+      return spirv_asm {
+        OpCapability GroupNonUniformShuffle;
+        result:$$uint = OpGroupNonUniformShuffleXor Subgroup $bits $mask
+      };
+  }
+#else
+  return bits;
+#endif
+}
+
+// Arithmetic.
+
+// sum + the dot product of two sets of four signed bytes.
+public int dot4(uint a, uint b, int sum) {
+#if INT8_DOT
+  __target_switch {
+    case cuda: __intrinsic_asm "__dp4a((int)$0, (int)$1, $2)";
+    default: return dot4add_i8packed(a, b, sum);
+  }
+#else
+  let shifts = uint4(24, 16, 8, 0);
+  let products = (asint(uint4(a) << shifts) >> 24) * (asint(uint4(b) << shifts) >> 24);
+  return sum + products.x + products.y + products.z + products.w;
+#endif
+}
+
+// Two f16 values, the first in the low half.
+public float2 unpack_halves(uint bits) {
+  __target_switch {
+    case spirv: return spirv_asm { result:$$float2 = OpExtInst glsl450 UnpackHalf2x16 $bits };
+    default: return float2(f16tof32(bits), f16tof32(bits >> 16));
+  }
+}
+
+// The f16 nearest to `value`. Hardware conversions may truncate, or be optimised away when they are undone at once.
+public uint nearest_half(float value) {
+  let sign = asuint(value) >> 16 & 0x8000;
+  let bits = asuint(value) & 0x7FFFFFFF;
+  if (bits >= 0x477FF000) return sign | (bits > 0x7F800000 ? 0x7E00 : 0x7C00);
+  // Adding a half leaves a subnormal's rounded bits at the bottom of the mantissa.
+  if (bits < 0x38800000) return sign | asuint(asfloat(bits) + 0.5) & 0x7FF;
+  return sign | (bits - (112 << 23) + 0xFFF + (bits >> 13 & 1)) >> 13;
+}
+
+public uint pack_halves(float2 values) {
+#if HALF_ARITHMETIC
+  return bit_cast<uint>(half2(values));
+#else
+  return nearest_half(values.x) | nearest_half(values.y) << 16;
+#endif
+}
+
+public uint4 pack_halves(float4 low, float4 high) {
+  return uint4(pack_halves(low.xy), pack_halves(low.zw), pack_halves(high.xy), pack_halves(high.zw));
+}
+
+// a * b + c on pairs of f16 values.
+public uint fma_halves(uint a, uint b, uint c) {
+#if HALF_ARITHMETIC
+  return bit_cast<uint>(fma(bit_cast<half2>(a), bit_cast<half2>(b), bit_cast<half2>(c)));
+#else
+  return pack_halves(unpack_halves(a) * unpack_halves(b) + unpack_halves(c));
+#endif
+}

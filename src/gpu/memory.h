@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <map>
+#include <memory>
+
+#include "gpu/driver.h"
+#include "plan/backend.h"
+
+namespace rondo::gpu {
+
+// A range of a heap.
+class DeviceBuffer : public Buffer {
+ public:
+  DeviceBuffer(Heap& heap, int64_t offset) : heap_(&heap), offset_(offset) {}
+
+  Heap& heap() const { return *heap_; }
+  int64_t offset() const { return offset_; }
+  uint64_t address() const { return heap_->address() + offset_; }
+
+ private:
+  Heap* heap_;
+  int64_t offset_;
+};
+
+inline const DeviceBuffer& on_device(const Buffer& buffer) {
+  return static_cast<const DeviceBuffer&>(buffer);
+}
+
+// Shares heaps among buffers, since drivers allocate slowly, coarsely and only a few thousand times. A
+// released range can be used again at once, because the driver keeps all work in order.
+class Allocator {
+ public:
+  explicit Allocator(Driver& driver) : driver_(&driver) {}
+
+  std::shared_ptr<DeviceBuffer> allocate(int64_t bytes);
+
+  // Of all heaps, and the part of that which no buffer holds.
+  int64_t reserved_bytes() const { return reserved_bytes_; }
+  int64_t spare_bytes() const { return reserved_bytes_ - used_bytes_; }
+
+ private:
+  struct Pool {
+    std::unique_ptr<Heap> heap;
+    int64_t bytes = 0;
+    std::map<int64_t, int64_t> gaps;  // Offset to size. No two touch.
+  };
+  using Pools = std::list<Pool>;
+
+  std::shared_ptr<DeviceBuffer> take(Pools::iterator pool, int64_t offset, int64_t bytes);
+  void release(Pools::iterator pool, int64_t offset, int64_t bytes);
+
+  Driver* driver_;
+  Pools pools_;
+  int64_t reserved_bytes_ = 0;
+  int64_t used_bytes_ = 0;
+};
+
+}  // namespace rondo::gpu

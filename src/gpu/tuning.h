@@ -1,0 +1,37 @@
+#pragma once
+
+#include "gpu/capabilities.h"
+
+namespace rondo::gpu {
+
+// Tile sizes and the like. None of them changes what a kernel computes, beyond the order of its sums.
+struct Tuning {
+  int multiprocessors = 0;
+
+  int matvec_threads = 0;     // In a workgroup, at most.
+  int matvec_workgroups = 0;  // For each multiprocessor, at most.
+  int matvec_words = 0;       // Of weights that a thread holds in flight.
+
+  // A cooperative matmul's largest tile, its grid of subgroups, and how many tiles shared memory holds.
+  int matmul_rows = 0;
+  int matmul_outputs = 0;
+  int matmul_inner = 0;
+  int matmul_subgroups_down = 0;
+  int matmul_subgroups_across = 0;
+  int matmul_stages = 0;
+
+  int attention_threads = 0;
+  int attention_heads = 0;         // Query heads that share a thread's keys, at most.
+  int attention_workgroups = 0;    // For each multiprocessor, over a long context.
+  int attention_keys = 0;          // In flight for a team with one head; half as many with several.
+  int attention_short_length = 0;  // Up to this, a context is not split.
+  int attention_subgroups = 0;     // In a cooperative workgroup.
+  int attention_tile_keys = 0;
+
+  int streaming = 0;
+};
+
+// The defaults for a class of device. RONDO_TUNING="matvec_threads=256,matmul_stages=2" overrides them.
+Tuning choose_tuning(const Capabilities& capabilities, bool software);
+
+}  // namespace rondo::gpu
