@@ -11,6 +11,7 @@ namespace {
 constexpr int64_t kTileRows = 64;
 constexpr int64_t kTileColumns = 64;
 constexpr int64_t kSingleRowColumns = 512;
+constexpr int64_t kGroupColumns = 32;  // What threads share out.
 // A range of rows may start inside one panel and end inside another.
 constexpr int64_t kTileWords = kTileRows * (kTileColumns + kMaxLanes) + kMaxLanes;
 
@@ -32,7 +33,7 @@ class QuantizedProduct final : public Kernel {
         inner_(step.inner),
         tile_rows_(ceil_div(rows_, ceil_div(rows_, kTileRows))),
         before_(step.before, context),
-        segments_(step, kMaxLanes, context) {
+        segments_(step, kGroupColumns, context) {
     context.reserve({.shared = rows_ * inner_ / RoundedBlock::kSize * int64_t{sizeof(RoundedBlock)},
                      .per_thread = kMaxZipped * kTileWords * int64_t{sizeof(float)}});
   }
@@ -46,8 +47,8 @@ class QuantizedProduct final : public Kernel {
               [&](const Region& tile, int /*result*/, const float* values) { round(tile, values, x); });
         });
     const int64_t groups = ceil_div(rows_, tile_rows_) * segments_.groups();
-    const int64_t limit = (rows_ == 1 ? kSingleRowColumns : kTileColumns) / kMaxLanes;
-    team.run_ranges(groups, kMaxLanes * inner_ * (tile_rows_ + 4) / 40,
+    const int64_t limit = (rows_ == 1 ? kSingleRowColumns : kTileColumns) / kGroupColumns;
+    team.run_ranges(groups, kGroupColumns * inner_ * (tile_rows_ + 4) / 40,
                     [&](int64_t first, int64_t count, const Worker& worker) {
                       segments_.for_tiles(
                           first, count, limit,

@@ -102,6 +102,8 @@ struct CacheBlock {
   int64_t width = 0;
   int64_t first_position = 0;
   int64_t count = 0;
+  // From `keys` and `values` to count * width elements of each that are worth fetching meanwhile.
+  int64_t ahead = 0;
 };
 
 // Attention over the positions so far. For each query: its largest score, the sum of exp(score - largest),

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
 #include "base/arithmetic.h"
 #include "base/memory.h"
@@ -46,22 +47,22 @@ class Team {
   // Calls body(first, count, worker) for ranges that cover `items`, each of which takes about `cycles`.
   template <typename Body>
   void run_ranges(int64_t items, int64_t cycles, const Body& body) {
-    const int64_t length = range_length(items, cycles);
-    run(ceil_div(items, length), [&](int64_t task, const Worker& worker) {
-      body(task * length, std::min(length, items - task * length), worker);
+    divide(items, cycles);
+    run(std::ssize(bounds_) - 1, [bounds = bounds_.data(), &body](int64_t task, const Worker& worker) {
+      body(bounds[task], bounds[task + 1] - bounds[task], worker);
     });
   }
 
-  // Short enough for every thread to take several, but worth handing to another thread.
-  int64_t range_length(int64_t items, int64_t cycles) const;
-
  private:
+  void divide(int64_t items, int64_t cycles);
+
   Worker worker(int thread) const {
     std::byte* start = private_.data() + thread * (sizes_.per_thread + sizes_.registers);
     return {reinterpret_cast<float*>(start), start + sizes_.per_thread};
   }
 
   ThreadPool pool_;
+  std::vector<int64_t> bounds_;  // Of the current loop's ranges.
   Scratch sizes_;
   Pages shared_;
   Pages private_;

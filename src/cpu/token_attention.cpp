@@ -55,12 +55,13 @@ class TokenAttention final : public Kernel {
       splits = std::max(splits, split_count(cache_.position(token) + 1));
     }
     if (splits > 0) {
-      const int64_t cycles = longest / splits * group_ * step_.head_width / 4;
-      team.run_ranges(step_.tokens * splits * step_.kv_heads, cycles,
+      const int64_t kv_heads = step_.kv_heads;
+      const int64_t cycles = longest / splits * group_ * step_.head_width / 3;
+      team.run_ranges(step_.tokens * splits * kv_heads, cycles,
                       [&](int64_t first, int64_t count, const Worker&) {
-                        for (int64_t i = first; i < first + count; ++i) {
-                          attend(i / step_.kv_heads / splits, i / step_.kv_heads % splits, i % step_.kv_heads,
-                                 queries, partials);
+                        for (int64_t i = first / kv_heads; i * kv_heads < first + count; ++i) {
+                          attend(i / splits, i % splits, std::max<int64_t>(first - i * kv_heads, 0),
+                                 std::min(first + count - i * kv_heads, kv_heads), queries, partials);
                         }
                       });
     }
@@ -107,18 +108,29 @@ class TokenAttention final : public Kernel {
                        });
   }
 
-  void attend(int64_t token, int64_t split, int64_t kv_head, const float* queries, float* partials) const {
+  // The cache heads [first_head, end_head) take turns on each block, so that memory is read in order.
+  void attend(int64_t token, int64_t split, int64_t first_head, int64_t end_head, const float* queries,
+              float* partials) const {
     const int64_t positions = cache_.position(token) + 1;
     if (split >= split_count(positions)) return;
-    const Softmax softmax = partial(partials, token, split, kv_head);
-    std::fill_n(softmax.output, partial_words_, 0.0F);
-    std::fill_n(softmax.largest, group_, std::numeric_limits<float>::lowest());
+    for (int64_t head = first_head; head < end_head; ++head) {
+      const Softmax softmax = partial(partials, token, split, head);
+      std::fill_n(softmax.output, partial_words_, 0.0F);
+      std::fill_n(softmax.largest, group_, std::numeric_limits<float>::lowest());
+    }
+    const int64_t sequence = cache_.sequence(token);
     const int64_t length = split_length(positions);
     const int64_t end = std::min((split + 1) * length, positions);
     for (int64_t first = split * length; first < end; first += CacheBlock::kSize) {
-      routines_.attention.attend_rows(cache_.block(cache_.sequence(token), kv_head, first, end),
-                                      queries + token * token_words_ + kv_head * group_ * step_.head_width,
-                                      group_, softmax);
+      // Each head fetches its share of the next block, unless most of that is empty.
+      const bool next_is_used = positions - first > CacheBlock::kSize * 3 / 2;
+      const uint16_t* next = cache_.keys(sequence, next_is_used ? first + CacheBlock::kSize : first);
+      for (int64_t head = first_head; head < end_head; ++head) {
+        CacheBlock block = cache_.block(sequence, head, first, end);
+        block.ahead = next + head * block.count * block.width - block.keys;
+        routines_.attention.attend_rows(block, queries + token * token_words_ + head * group_ * block.width,
+                                        group_, partial(partials, token, split, head));
+      }
     }
   }
 

@@ -20,14 +20,11 @@ HWY_INLINE void score(const CacheBlock& block, const float* queries, float* scor
     RONDO_UNROLL
     for (int i = 0; i < 4; ++i) {
       keys[i] = block.keys + HWY_MIN(first + i, block.count - 1) * block.stride;
-      for (int64_t k = 0; k < width; k += kCacheLine / 2) {
-        __builtin_prefetch(keys[i] + 16 * block.stride + k);
-        __builtin_prefetch(block.values + (first + i) * block.stride + k);
-      }
       RONDO_UNROLL
       for (int q = 0; q < kQueries; ++q) sums[q][i] = Zero(kHead);
     }
     for (int64_t k = 0; k < width; k += kHeadLanes) {
+      __builtin_prefetch(block.keys + block.ahead + first * width + 4 * k);
       RONDO_UNROLL
       for (int i = 0; i < 4; ++i) {
         const HeadFloats key = load_f16(kHead, keys[i] + k);
@@ -68,7 +65,9 @@ HWY_INLINE void mix(const CacheBlock& block, int64_t column, const float* weight
   HeadFloats sums[kQueries][kVectors];
   RONDO_UNROLL
   for (int i = 0; i < kQueries * kVectors; ++i) sums[i / kVectors][i % kVectors] = Zero(kHead);
+  const uint16_t* ahead = block.values + block.ahead + column * block.count;
   for (int64_t position = 0; position < block.count; ++position) {
+    __builtin_prefetch(ahead + position * kVectors * kHeadLanes);
     RONDO_UNROLL
     for (int i = 0; i < kVectors; ++i) {
       const HeadFloats value =

@@ -50,26 +50,31 @@ HWY_INLINE Floats load_as(const std::byte* from) {
   return LoadU(kF32, reinterpret_cast<const float*>(from));
 }
 
+// Four distant rows at a time, since a core reads faster from several places than from one.
 template <DType kType>
 void dot_rows(const std::byte* weights, int64_t row_stride, int64_t rows, const float* x, int64_t inner,
               float* y) {
   constexpr int64_t kBytes = kType == DType::F32 ? 4 : 2;
   constexpr int kRows = 4;
+  constexpr int64_t kAhead = 1024;
   const int64_t whole = inner - inner % kLanes;
-  const int64_t ahead = 2 * kRows * row_stride * kBytes;
-  for (int64_t first = 0; first < rows; first += kRows) {
+  const int64_t length = (rows + kRows - 1) / kRows;
+  for (int64_t first = 0; first < length; ++first) {
+    int64_t row[kRows];
     const std::byte* from[kRows];
     Floats sums[kRows];
     RONDO_UNROLL
     for (int i = 0; i < kRows; ++i) {
-      from[i] = weights + HWY_MIN(first + i, rows - 1) * row_stride * kBytes;
+      row[i] = HWY_MIN(first + i * length, rows - 1);
+      from[i] = weights + row[i] * row_stride * kBytes;
       sums[i] = Zero(kF32);
     }
     for (int64_t k = 0; k < whole; k += kLanes) {
-      prefetch(from[0] + ahead + k * kRows * kBytes, kLanes * kRows * kBytes);
       RONDO_UNROLL
-      for (int i = 0; i < kRows; ++i)
+      for (int i = 0; i < kRows; ++i) {
+        if (k * kBytes % kCacheLine == 0) __builtin_prefetch(from[i] + k * kBytes + kAhead);
         sums[i] = MulAdd(load_as<kType>(from[i] + k * kBytes), LoadU(kF32, x + k), sums[i]);
+      }
     }
     if (whole < inner) {
       const auto inside = FirstN(kF32, inner - whole);
@@ -79,7 +84,10 @@ void dot_rows(const std::byte* weights, int64_t row_stride, int64_t rows, const 
         sums[i] = Add(sums[i], IfThenElseZero(inside, terms));
       }
     }
-    StoreU(sum4(sums[0], sums[1], sums[2], sums[3]), kFour, y + first);
+    float products[kRows];
+    StoreU(sum4(sums[0], sums[1], sums[2], sums[3]), kFour, products);
+    RONDO_UNROLL
+    for (int i = 0; i < kRows; ++i) y[row[i]] = products[i];
   }
 }
 

@@ -70,6 +70,7 @@ class Group {
  public:
   static constexpr int kPerBlock = Format::kSize / Format::kGroup;
   static constexpr int kPerRoundedBlock = RoundedBlock::kSize / Format::kGroup;
+  static constexpr int64_t kBytes = Format::kBytes / kPerBlock;
 
   HWY_INLINE Group(const std::byte* data, int group) : part_(group % kPerRoundedBlock) {
     const auto block = block_at<Format>(data);
@@ -79,14 +80,18 @@ class Group {
     if constexpr (kHasOffset<Format>) offset_ = block.offset(group);
   }
 
-  HWY_INLINE Floats add_product(const RoundedBlock& x, Floats total) const {
+  HWY_INLINE Ints dot(const RoundedBlock& x) const { return dot_(x.codes + part_ * Format::kGroup); }
+
+  HWY_INLINE Floats accumulate(Ints dot, const RoundedBlock& x, Floats total) const {
     constexpr int kCentre = Format::kCentre + Dot::kBias;
     const Floats sum = splat(kPerRoundedBlock == 1 ? x.sum : x.half_sums[part_]);
-    Floats product = ConvertTo(kF32, dot_(x.codes + part_ * Format::kGroup));
+    Floats product = ConvertTo(kF32, dot);
     if constexpr (kCentre != 0) product = NegMulAdd(sum, splat(kCentre), product);  // Exact.
-    product = Mul(product, scale_);
-    if constexpr (kHasOffset<Format>) product = MulAdd(sum, offset_, product);
-    return MulAdd(product, splat(x.scale), total);
+    if constexpr (kHasOffset<Format>) {
+      return MulAdd(MulAdd(product, scale_, Mul(sum, offset_)), splat(x.scale), total);
+    } else {
+      return MulAdd(product, Mul(scale_, splat(x.scale)), total);
+    }
   }
 
  private:
@@ -98,24 +103,53 @@ class Group {
   int64_t part_;
 };
 
-// Reading the weights is the cost, so they are read once, in order.
+// Reading the weights is the cost. A core reads faster from several distant places than from one, so the
+// panels are divided among streams. The last panel stands in for any that a stream lacks.
 template <typename Format>
 void multiply_one(const std::byte* panels, int64_t count, int64_t columns, const RoundedBlock* x, float* y) {
-  constexpr int64_t kAhead = 2048;
-  constexpr int64_t kGroupBytes = Format::kBytes / Group<Format>::kPerBlock;
-  for (int64_t panel = 0; panel < count; ++panel) {
-    Floats total = Zero(kF32);
-    for (int64_t column = 0; column < columns; column += Format::kSize, panels += Format::kBytes) {
-      const RoundedBlock* blocks = x + column / RoundedBlock::kSize;
-      RONDO_UNROLL
-      for (int group = 0; group < Group<Format>::kPerBlock; ++group) {
-        prefetch(panels + kAhead + group * kGroupBytes, kGroupBytes);
-        total =
-            Group<Format>(panels, group).add_product(blocks[group / Group<Format>::kPerRoundedBlock], total);
+  constexpr int kStreams = 2;
+  constexpr int64_t kAhead = 1536;
+  using Weights = Group<Format>;
+  const int64_t panel_bytes = columns / Format::kSize * Format::kBytes;
+  const int64_t length = (count + kStreams - 1) / kStreams;
+  for (int64_t first = 0; first < length; ++first) {
+    int64_t panel[kStreams];
+    Floats totals[kStreams];
+    RONDO_UNROLL
+    for (int i = 0; i < kStreams; ++i) {
+      panel[i] = HWY_MIN(first + i * length, count - 1);
+      totals[i] = Zero(kF32);
+    }
+    const RoundedBlock* blocks = x;
+    for (int64_t at = 0; at < panel_bytes;
+         at += Format::kBytes, blocks += Format::kSize / RoundedBlock::kSize) {
+      for (int group = 0; group < Weights::kPerBlock; ++group) {
+        const RoundedBlock& block = blocks[group / Weights::kPerRoundedBlock];
+        RONDO_UNROLL
+        for (int i = 0; i < kStreams; ++i) {
+          const std::byte* data = panels + panel[i] * panel_bytes + at;
+          prefetch(data + kAhead + group * Weights::kBytes, Weights::kBytes);
+          const Weights weights(data, group);
+          totals[i] = weights.accumulate(weights.dot(block), block, totals[i]);
+        }
       }
     }
-    StoreU(total, kF32, y + panel * kLanes);
+    RONDO_UNROLL
+    for (int i = 0; i < kStreams; ++i) StoreU(totals[i], kF32, y + panel[i] * kLanes);
   }
+}
+
+// Each token's integer products start before the last one's are scaled, which hides their latency.
+template <typename Format>
+HWY_INLINE void accumulate_tokens(const Group<Format>& weights, const RoundedBlock* x, int64_t tokens,
+                                  float* y, int64_t stride) {
+  Ints dot = weights.dot(*x);
+  for (const RoundedBlock* last = x + tokens - 1; x != last; ++x, y += stride) {
+    const Ints next = weights.dot(x[1]);
+    StoreU(weights.accumulate(dot, *x, LoadU(kF32, y)), kF32, y);
+    dot = next;
+  }
+  StoreU(weights.accumulate(dot, *x, LoadU(kF32, y)), kF32, y);
 }
 
 // A group is decoded once and meets every token, while the totals stay in the first-level cache.
@@ -123,23 +157,18 @@ template <typename Format>
 void multiply(const std::byte* panels, int64_t count, int64_t columns, const RoundedBlock* x, int64_t tokens,
               float* y) {
   if (tokens == 1) return multiply_one<Format>(panels, count, columns, x, y);
+  using Weights = Group<Format>;
   constexpr int64_t kAhead = Format::kBytes + 512;
-  constexpr int64_t kGroupBytes = Format::kBytes / Group<Format>::kPerBlock;
   const int64_t blocks = columns / Format::kSize;
-  const int64_t stride = count * kLanes;
-  std::memset(y, 0, tokens * stride * sizeof(float));
+  std::memset(y, 0, tokens * count * sizeof(Floats));
   for (int64_t block = 0; block < blocks; ++block) {
-    for (int group = 0; group < Group<Format>::kPerBlock; ++group) {
-      const RoundedBlock* first =
-          x + (block * Format::kSize + group * Format::kGroup) / RoundedBlock::kSize * tokens;
+    for (int group = 0; group < Weights::kPerBlock; ++group) {
+      const int64_t column = block * Format::kSize + group * Format::kGroup;
       for (int64_t panel = 0; panel < count; ++panel) {
         const std::byte* data = panels + (panel * blocks + block) * Format::kBytes;
-        prefetch(data + kAhead + group * kGroupBytes, kGroupBytes);
-        const Group<Format> weights(data, group);
-        float* total = y + panel * kLanes;
-        for (const RoundedBlock* token = first; token != first + tokens; ++token, total += stride) {
-          StoreU(weights.add_product(*token, LoadU(kF32, total)), kF32, total);
-        }
+        prefetch(data + kAhead + group * Weights::kBytes, Weights::kBytes);
+        accumulate_tokens(Weights(data, group), x + column / RoundedBlock::kSize * tokens, tokens,
+                          y + panel * kLanes, count * kLanes);
       }
     }
   }
