@@ -25,6 +25,9 @@ struct Memory {
   std::shared_ptr<Buffer> buffer;
 };
 
+// The bytes that `count` values take on a device. For a weight format, the back end's layout may add a little.
+int64_t device_bytes(DType type, int64_t count);
+
 enum class Kind : uint8_t {
   Source,     // What `memory` holds before the graph runs.
   Undefined,  // Any values. Updates replace all of them before they are read.

@@ -1,0 +1,1 @@
+rondo_layer(graph rondo_base)

@@ -1,0 +1,89 @@
+#include "graph/node.h"
+
+#include <unordered_set>
+#include <utility>
+
+namespace rondo::graph {
+namespace {
+
+// Hands its inputs to the outermost destructor on this thread, which releases them in a loop.
+struct SharedNode : Node {
+  explicit SharedNode(Node&& node) : Node(std::move(node)) {}
+  SharedNode(const SharedNode&) = delete;
+  SharedNode& operator=(const SharedNode&) = delete;
+
+  ~SharedNode() {
+    thread_local std::vector<NodePtr>* releasing = nullptr;
+    if (releasing != nullptr) {
+      for (NodePtr& input : inputs) releasing->push_back(std::move(input));
+      return;
+    }
+    releasing = &inputs;
+    while (!inputs.empty()) {
+      const NodePtr last = std::move(inputs.back());
+      inputs.pop_back();
+    }
+    releasing = nullptr;
+  }
+};
+
+bool is_comparison(Op op) { return op >= Op::Equal && op <= Op::LessEqual; }
+
+}  // namespace
+
+int64_t device_bytes(DType type, int64_t count) { return byte_size(type == DType::I64 ? DType::I32 : type, count); }
+
+NodePtr make_node(Node node) { return std::make_shared<SharedNode>(std::move(node)); }
+
+std::vector<const Node*> topological_order(std::span<const NodePtr> roots) {
+  std::vector<const Node*> order;
+  std::unordered_set<const Node*> seen;
+  std::vector<std::pair<const Node*, size_t>> path;  // Each node, with its next input.
+  const auto enter = [&](const Node* node) {
+    if (seen.insert(node).second) path.emplace_back(node, 0);
+  };
+  for (const NodePtr& root : roots) {
+    enter(root.get());
+    while (!path.empty()) {
+      auto& [node, next] = path.back();
+      if (next < node->inputs.size()) {
+        enter(node->inputs[next++].get());
+      } else {
+        order.push_back(node);
+        path.pop_back();
+      }
+    }
+  }
+  return order;
+}
+
+NodePtr source(std::shared_ptr<Memory> memory) {
+  return make_node({.kind = Kind::Source, .type = memory->type, .shape = memory->shape, .memory = std::move(memory)});
+}
+
+NodePtr constant(DType type, Shape shape, uint32_t bits) {
+  return make_node({.kind = Kind::Constant, .type = type, .shape = std::move(shape), .bits = bits});
+}
+
+NodePtr view_of(NodePtr x, View view) {
+  if (view.shape == x->shape && view.offset == 0 && is_contiguous(view)) return x;
+  if (x->kind == Kind::Constant) return constant(x->type, std::move(view.shape), x->bits);
+  return make_node(
+      {.kind = Kind::View, .type = x->type, .shape = view.shape, .inputs = {std::move(x)}, .view = std::move(view)});
+}
+
+NodePtr reshape(NodePtr x, const Shape& shape) {
+  return shape == x->shape ? x : view_of(std::move(x), row_major(shape));
+}
+
+NodePtr apply(Op op, std::vector<NodePtr> inputs) {
+  const DType type = is_comparison(op) ? DType::Bool : inputs.back()->type;
+  return make_node({.kind = Kind::Apply, .type = type, .shape = inputs[0]->shape, .inputs = std::move(inputs), .op = op});
+}
+
+NodePtr cast(NodePtr x, DType type) {
+  if (x->type == type) return x;
+  return make_node({.kind = Kind::Apply, .type = type, .shape = x->shape, .inputs = {std::move(x)}, .op = Op::Cast});
+}
+
+}  // namespace rondo::graph

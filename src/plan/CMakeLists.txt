@@ -1,0 +1,1 @@
+rondo_layer(plan rondo_graph)

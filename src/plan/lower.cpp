@@ -1,0 +1,261 @@
+#include "plan/lower.h"
+
+#include <algorithm>
+#include <array>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "plan/composites.h"
+#include "plan/rounding.h"
+
+namespace rondo::planner {
+namespace {
+
+using graph::Node;
+using graph::NodePtr;
+using Kind = Value::Kind;
+
+constexpr std::array<std::string_view, static_cast<size_t>(Op::Select) + 1> kOpNames = {
+    "neg", "abs", "exp", "log", "sqrt", "rsqrt", "sin", "cos", "tanh", "erf", "sigmoid", "floor", "round", "not",
+    "popcount", "cast", "bitcast", "add", "sub", "mul", "div", "mod", "max", "min", "pow", "atan2", "and", "or", "xor",
+    "shift", "shift", "compare", "compare", "compare", "compare", "where"};
+constexpr std::array<std::string_view, 3> kReductionNames = {"sum", "amax", "amin"};
+
+// A row is one workgroup's or one thread's work, so longer ones are reduced in pieces.
+constexpr int64_t kLongestRow = 1 << 16;
+constexpr int64_t kLongestPiece = 1 << 13;
+
+// Both caches, the page table, sequences, positions, query, key, value and result.
+constexpr int kAppendOperands = 9;
+
+class Lowering {
+ public:
+  Lowering(FlatGraph& flat, const Target& target) : flat_(flat), build_(flat), target_(target) {}
+
+  void run(std::span<const NodePtr> roots, std::span<const Output> outputs) {
+    const std::vector<const Node*> order = graph::topological_order(roots);
+    values_.reserve(order.size());
+    find_appends(order);
+    for (const Node* node : order) {
+      if (appended_.contains(node)) continue;
+      build_.set_label({});
+      const int value = numel(node->shape) == 0 ? build_.constant(node->type, 0, 0) : lower(*node);
+      values_.emplace(node, value);
+    }
+
+    build_.set_label({});
+    std::unordered_set<int> claimed;
+    for (size_t i = 0; i < roots.size(); ++i) {
+      const std::shared_ptr<graph::Memory>& memory = outputs[i].memory;
+      int value = values_.at(roots[i].get());
+      const bool is_source = build_[value].kind == Kind::Source;
+      if (build_[value].size == 0 || (is_source && build_[value].node->memory == memory)) continue;
+      if (is_source || !same_layout(build_[value].type, memory->type) || !claimed.insert(value).second) {
+        value = build_.copy(value, memory->type);
+      }
+      flat_.results.push_back({value, memory});
+    }
+  }
+
+ private:
+  static bool same_layout(DType value, DType memory) {
+    return value == memory || (value == DType::I32 && memory == DType::I64);
+  }
+
+  int input(const Node& node, size_t index) const { return values_.at(node.inputs[index].get()); }
+
+  // An input that a kernel reads as exactly `type`.
+  int typed_input(const Node& node, size_t index, DType type) {
+    const int value = input(node, index);
+    return build_[value].type == type ? value : build_.copy(value, type);
+  }
+
+  // Finds the writes that only one attention reads, for the same tokens. It does them itself.
+  void find_appends(const std::vector<const Node*>& order) {
+    if (target_.max_operands < kAppendOperands) return;
+    std::unordered_map<const Node*, int> readers;
+    for (const Node* node : order) {
+      for (const NodePtr& from : node->inputs) {
+        if (from->kind == graph::Kind::PagedWrite) ++readers[from.get()];
+      }
+    }
+    for (const Node* node : order) {
+      if (node->kind != graph::Kind::PagedAttention || numel(node->shape) == 0) continue;
+      if (family_of(*node, target_) != ProductStep::Family::Matvec) continue;
+      if (node->shape[0] > 1 && !node->distinct_sequences) continue;
+      const auto is_own_write = [&](const NodePtr& cache) {
+        return cache->kind == graph::Kind::PagedWrite && readers[cache.get()] == 1 &&
+               std::equal(cache->inputs.begin() + 2, cache->inputs.end(), node->inputs.begin() + 3, same_array);
+      };
+      if (is_own_write(node->inputs[1]) && is_own_write(node->inputs[2])) {
+        appended_.insert({node->inputs[1].get(), node->inputs[2].get()});
+      }
+    }
+  }
+
+  // Each use of a sliced or converted tensor makes new nodes for that.
+  static bool same_array(const NodePtr& first, const NodePtr& second) {
+    const Node* a = first.get();
+    const Node* b = second.get();
+    for (; a != b; a = a->inputs[0].get(), b = b->inputs[0].get()) {
+      const bool converts = a->kind == graph::Kind::View || (a->kind == graph::Kind::Apply && a->op == Op::Cast);
+      if (!converts || a->kind != b->kind || a->op != b->op || a->type != b->type || a->view != b->view) return false;
+    }
+    return true;
+  }
+
+  int lower(const Node& node) {
+    const int64_t size = numel(node.shape);
+    switch (node.kind) {
+      case graph::Kind::Source: {
+        const Node* first = sources_.try_emplace(node.memory.get(), &node).first->second;
+        return build_.add({.kind = Kind::Source, .type = node.type, .size = size, .node = first});
+      }
+      case graph::Kind::Undefined:
+      case graph::Kind::Constant:
+        return build_.constant(node.type, size, node.bits);
+      case graph::Kind::Iota:
+        return build_.add({.kind = Kind::Iota, .type = DType::I32, .size = size});
+      case graph::Kind::View:
+        return build_.view(input(node, 0), node.view);
+      case graph::Kind::Apply:
+        return apply(node);
+      case graph::Kind::Reduce:
+        return reduce(node);
+      case graph::Kind::Gather:
+        return gather(node);
+      case graph::Kind::Update:
+        return update(node);
+      case graph::Kind::Product:
+        return product(node);
+      case graph::Kind::Round:
+        return input(node, 0);  // Its product does the rounding.
+      case graph::Kind::PagedAttention:
+        return attention(node);
+      case graph::Kind::Sample:
+        return sample(node);
+      case graph::Kind::SampleLogProbability:
+        return input(node, 0) + 1;
+      default: {
+        std::vector<int> inputs(node.inputs.size());
+        for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = input(node, i);
+        return decompose(build_, node, inputs);
+      }
+    }
+  }
+
+  Value with_inputs(Kind kind, const Node& node) const {
+    Value value{.kind = kind, .type = node.type, .size = numel(node.shape)};
+    for (size_t i = 0; i < node.inputs.size(); ++i) value.inputs[i] = input(node, i);
+    return value;
+  }
+
+  int apply(const Node& node) {
+    build_.set_label(kOpNames[static_cast<size_t>(node.op)]);
+    if (node.op == Op::Cast) return build_.cast(input(node, 0), node.type);
+    Value value = with_inputs(Kind::Apply, node);
+    value.op = node.op;
+    return build_.add(value);
+  }
+
+  int reduce(const Node& node) {
+    build_.set_label(kReductionNames[static_cast<size_t>(node.reduction)]);
+    int64_t columns = node.inputs[0]->shape.back();
+    if (columns == 0) return build_.constant(node.type, numel(node.shape), 0);
+    const int x = input(node, 0);
+    if (columns <= kLongestRow) return build_.reduce(node.reduction, x, columns);
+
+    // Whole pieces first, then the rest of each row.
+    const int64_t rows = numel(node.shape);
+    const int64_t pieces = columns / kLongestPiece;
+    const int64_t rest = columns % kLongestPiece;
+    const int head = build_.view(x, {{rows, columns - rest}, {columns, 1}});
+    const int total = build_.reduce(node.reduction, build_.reduce(node.reduction, head, kLongestPiece), pieces);
+    if (rest == 0) return total;
+    const int tail = build_.view(x, {{rows, rest}, {columns, 1}, columns - rest});
+    constexpr std::array kCombine = {Op::Add, Op::Max, Op::Min};
+    return build_.apply(kCombine[static_cast<size_t>(node.reduction)], total, build_.reduce(node.reduction, tail, rest));
+  }
+
+  int gather(const Node& node) {
+    if (node.index_limit == 0) return build_.constant(node.type, numel(node.shape), 0);
+    build_.set_label("gather");
+    Value value = with_inputs(Kind::Gather, node);
+    value.view = build_.views().add(node.view);
+    value.index_stride = node.index_stride;
+    value.index_limit = node.index_limit;
+    return build_.add(value);
+  }
+
+  int update(const Node& node) {
+    const bool indexed = node.inputs.size() == 3;
+    if (numel(node.view.shape) == 0 || (indexed && node.index_limit == 0)) return input(node, 0);
+    if (indexed) build_.set_label("scatter");
+    const int base = node.inputs[0]->kind == graph::Kind::Undefined ? kNone : input(node, 0);
+    return build_.update(base, node.type, numel(node.shape), input(node, 1), node.view,
+                         indexed ? input(node, 2) : kNone, node.index_stride, node.index_limit);
+  }
+
+  int product(const Node& node) {
+    const Node& x = *node.inputs[0];
+    if (x.shape[2] == 0) return build_.constant(node.type, numel(node.shape), 0);
+    Value value = with_inputs(Kind::Product, node);
+    value.node = &node;
+    value.rounding = x.kind == graph::Kind::Round ? x.rounding : Rounding::None;
+    if (value.rounding == Rounding::F16 && !target_.matmul_prologue) {
+      build_.set_label("cast");
+      value.inputs[0] = build_.cast(value.inputs[0], DType::F16);
+    }
+    return build_.add_unshared(value);
+  }
+
+  int attention(const Node& node) {
+    Value value{.kind = Kind::Attention, .size = numel(node.shape), .node = &node};
+    value.appends = appended_.contains(node.inputs[1].get());
+    value.inputs[0] = input(node, 0);
+    for (size_t i = 0; i < 3; ++i) value.inputs[1 + i] = typed_input(node, 3 + i, DType::I32);
+    std::array<int, 2> caches{};
+    for (size_t i = 0; i < 2; ++i) {
+      const Node& cache = *node.inputs[1 + i];
+      value.inputs[4 + i] = value.appends ? input(cache, 1) : input(node, 1 + i);
+      if (value.appends) caches[i] = build_.as_base(input(cache, 0), DType::F16);
+    }
+    const int result = build_.add_unshared(value);
+    for (size_t i = 0; value.appends && i < 2; ++i) {
+      values_.emplace(node.inputs[1 + i].get(), extra(result, DType::F16, build_[caches[i]].size, caches[i]));
+    }
+    return result;
+  }
+
+  int sample(const Node& node) {
+    Value value = with_inputs(Kind::Sample, node);
+    value.node = &node;
+    value.inputs[2] = typed_input(node, 2, DType::F32);
+    const int choice = build_.add_unshared(value);
+    extra(choice, DType::F32, value.size, kNone);
+    return choice;
+  }
+
+  int extra(int owner, DType type, int64_t size, int base) {
+    Value value{.kind = Kind::Extra, .type = type, .size = size, .base = base};
+    value.inputs[0] = owner;
+    return build_.add_unshared(value);
+  }
+
+  FlatGraph& flat_;
+  FlatBuilder build_;
+  const Target& target_;
+  std::unordered_map<const Node*, int> values_;
+  std::unordered_map<const graph::Memory*, const Node*> sources_;
+  std::unordered_set<const Node*> appended_;
+};
+
+}  // namespace
+
+FlatGraph lower(std::span<const NodePtr> roots, std::span<const Output> outputs, const Target& target) {
+  FlatGraph flat;
+  Lowering(flat, target).run(roots, outputs);
+  return flat;
+}
+
+}  // namespace rondo::planner

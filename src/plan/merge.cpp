@@ -1,0 +1,248 @@
+#include "plan/merge.h"
+
+#include <algorithm>
+#include <optional>
+#include <unordered_map>
+#include <utility>
+
+#include "plan/expr_edit.h"
+
+namespace rondo::planner {
+namespace {
+
+constexpr size_t kMostInstructions = 1024;
+constexpr size_t kMostSegments = 3;
+
+int64_t size_of(const Expr& expr) { return expr.rows * expr.columns; }
+bool reduces(const Task& task) { return std::holds_alternative<RowStep>(task.step.work); }
+
+// Appends `from` to `into`. With `forward`, a load of what `into` stores takes the stored value instead.
+void append(Expr& into, const Expr& from, bool forward, int first_input = 0) {
+  std::vector<ValueId> numbers;
+  numbers.reserve(from.code.size());
+  const auto renumber = [&](ValueId& value) { value = value == kNone ? kNone : numbers[value]; };
+  for (Instruction instruction : from.code) {
+    if (instruction.kind == Instruction::Kind::Load || instruction.kind == Instruction::Kind::Iota) {
+      Access access = from.loads[instruction.slot];
+      renumber(access.index);
+      const auto store = forward ? std::ranges::find(into.stores, access, &Store::access) : into.stores.end();
+      numbers.push_back(store != into.stores.end() ? store->value : emit_load(into, access, instruction.type));
+      continue;
+    }
+    if (instruction.kind == Instruction::Kind::Input) instruction.slot += first_input;
+    for (ValueId& argument : instruction.arguments) renumber(argument);
+    numbers.push_back(emit(into, instruction));
+  }
+  for (Store store : from.stores) {
+    renumber(store.value);
+    renumber(store.access.index);
+    into.stores.push_back(std::move(store));
+  }
+}
+
+// A map over one number for each row, as an expression over whole rows.
+Expr over_rows(Expr expr, int64_t columns) {
+  expr.rows = size_of(expr);
+  expr.columns = columns;
+  for (Access& load : expr.loads) load.view = widened(std::move(load.view), columns);
+  for (Store& store : expr.stores) {
+    store.access.view = widened(std::move(store.access.view), columns);
+    store.per_row = true;
+  }
+  return expr;
+}
+
+// The expressions of `host` that `guest` depends on, if it depends on the host only element by element.
+std::optional<std::vector<Expr*>> links(Step& host, Step& guest) {
+  std::vector<Expr*> linked;
+  const std::vector<Touch> later = touches(guest);
+  for (const Touch& a : touches(host)) {
+    for (const Touch& b : later) {
+      if (*a.buffer != *b.buffer || (!a.writes && !b.writes) || !may_overlap(a, b)) continue;
+      if ((a.writes && b.writes) || b.per_row || !in_lockstep(a, b) || a.expr->stores.empty()) return std::nullopt;
+      if (std::ranges::find(linked, a.expr) == linked.end()) linked.push_back(a.expr);
+    }
+  }
+  return linked;
+}
+
+// Makes one segment of two, and returns its expression.
+Expr* zip(ProductStep& product, const Expr* a, const Expr* b) {
+  const auto segment_of = [&](const Expr* after) {
+    return std::ranges::find(product.segments, after, [](const Segment& segment) { return &segment.after; });
+  };
+  const auto first = std::min(segment_of(a), segment_of(b));
+  const auto second = std::max(segment_of(a), segment_of(b));
+  if (first->outputs != second->outputs || first->matrices.size() + second->matrices.size() > 2) return nullptr;
+  first->matrices.push_back(second->matrices[0]);
+  append(first->after, second->after, false, 1);
+  product.segments.erase(second);
+  return &first->after;
+}
+
+class Merger {
+ public:
+  Merger(Schedule& schedule, const Target& target, bool specialized)
+      : schedule_(schedule), target_(target), specialized_(specialized), buffers_(schedule.buffers.size()) {}
+
+  void run() {
+    for (Task& task : schedule_.tasks) count_reads(task.step, 1);
+    merged_.reserve(schedule_.tasks.size());
+    for (Task& task : schedule_.tasks) {
+      const std::vector<Touch> all = touches(task.step);
+      int host = find_host(task, last_dependency(all));
+      const bool stays = host == kNone;
+      if (stays) host = static_cast<int>(merged_.size());
+      for (const Touch& touch : all) {
+        int& last = touch.writes ? buffers_[*touch.buffer].last_writer : buffers_[*touch.buffer].last_reader;
+        last = std::max(last, host);
+      }
+      if (!stays) continue;
+      if (task.prologue != kNone) products_[task.prologue].push_back(host);
+      if (const auto* map = std::get_if<MapStep>(&task.step.work)) maps_[size_of(map->expr)] = host;
+      merged_.push_back(std::move(task));
+    }
+    schedule_.tasks = std::move(merged_);
+  }
+
+ private:
+  struct Usage {
+    int reads = 0;  // In the whole plan.
+    int last_reader = kNone;
+    int last_writer = kNone;
+  };
+
+  void count_reads(Step& step, int change) {
+    for (const Touch& touch : touches(step)) {
+      // An attention that appends also reads its caches.
+      if (!touch.writes || touch.access == nullptr) buffers_[*touch.buffer].reads += change;
+    }
+  }
+
+  int last_dependency(const std::vector<Touch>& all) const {
+    int last = kNone;
+    for (const Touch& touch : all) {
+      const Usage& usage = buffers_[*touch.buffer];
+      last = std::max({last, usage.last_writer, touch.writes ? usage.last_reader : kNone});
+    }
+    return last;
+  }
+
+  // Merges the task into an earlier one and returns that one's number, or returns kNone.
+  int find_host(Task& task, int dependency) {
+    if (task.prologue != kNone) {
+      // One left side has few forms: a rounding for each kind of matrix.
+      constexpr int kMostTried = 3;
+      const std::vector<int>& siblings = products_[task.prologue];
+      for (auto host = siblings.rbegin(); host != siblings.rend() && host - siblings.rbegin() < kMostTried; ++host) {
+        if (*host > dependency && add_segment(merged_[*host], task)) return *host;
+      }
+      return kNone;
+    }
+    const Expr* expr = sole_expression(task.step);
+    if (expr == nullptr) return kNone;
+    if (dependency != kNone && absorb(merged_[dependency], task)) return dependency;
+    if (!specialized_ || reduces(task)) return kNone;
+    const auto peer = maps_.find(size_of(*expr));
+    const bool joins = peer != maps_.end() && peer->second > dependency && !reduces(merged_[peer->second]) &&
+                       absorb(merged_[peer->second], task);
+    return joins ? peer->second : kNone;
+  }
+
+  bool add_segment(Task& host, Task& guest) {
+    const auto& first = std::get<ProductStep>(host.step.work);
+    const auto& second = std::get<ProductStep>(guest.step.work);
+    if (first.segments.size() == kMostSegments || first.family != second.family ||
+        first.rounding != second.rounding || first.batch != second.batch) {
+      return false;
+    }
+    Step both = host.step;
+    std::get<ProductStep>(both.work).segments.push_back(second.segments[0]);
+    return commit(host, guest, std::move(both));
+  }
+
+  bool absorb(Task& host, Task& guest) {
+    const Expr* own = sole_expression(host.step);
+    const Expr& other = *sole_expression(guest.step);
+    const bool decodes = loads_weight_format(other, schedule_.buffers);
+    if (own == nullptr) return !reduces(guest) && !decodes && absorb_epilogue(host, guest);
+
+    const bool is_row = reduces(host) || reduces(guest);
+    const bool host_decodes = loads_weight_format(*own, schedule_.buffers);
+    if (is_row && (decodes || host_decodes)) return false;
+    Step follower = guest.step;
+    Expr& next = *sole_expression(follower);
+    if (reduces(host) && !reduces(guest) && size_of(other) == own->rows) {
+      const auto scatters = [](const Store& store) { return store.access.index != kNone; };
+      if (std::ranges::any_of(other.stores, scatters)) return false;
+      next = over_rows(std::move(next), own->columns);
+    }
+    const bool fixed_grid = reduces(guest) || decodes;
+    if (size_of(next) != size_of(*own) || own->code.size() + next.code.size() > kMostInstructions ||
+        (fixed_grid && (reduces(host) || host_decodes) && next.columns != own->columns) || !links(host.step, follower)) {
+      return false;
+    }
+
+    Expr expr = *own;
+    if (fixed_grid) {
+      expr.rows = next.rows;
+      expr.columns = next.columns;
+    }
+    append(expr, next, true);
+    return commit(host, guest, is_row ? Step{RowStep{std::move(expr)}} : Step{MapStep{std::move(expr)}});
+  }
+
+  bool absorb_epilogue(Task& host, Task& guest) {
+    const auto found = links(host.step, guest.step);
+    if (!found || found->empty() || found->size() > 2) return false;
+    Step both = host.step;
+    const std::vector<Expr*> linked = *links(both, guest.step);
+    Expr* after = linked.size() == 1 ? linked[0] : zip(std::get<ProductStep>(both.work), linked[0], linked[1]);
+    const Expr& next = *sole_expression(guest.step);
+    if (after == nullptr || after->code.size() + next.code.size() > kMostInstructions) return false;
+    append(*after, next, true);
+    return commit(host, guest, std::move(both));
+  }
+
+  // Replaces the host's step with `both`, which also does the guest's work, unless that needs too many operands.
+  bool commit(Task& host, Task& guest, Step both) {
+    const auto recount = [&](int change) {
+      count_reads(both, change);
+      count_reads(host.step, -change);
+      count_reads(guest.step, -change);
+    };
+    recount(1);
+    for (Expr* expr : expressions(both)) {
+      std::erase_if(expr->stores, [&](const Store& store) {
+        return schedule_.memories[store.access.buffer] == nullptr && buffers_[store.access.buffer].reads == 0;
+      });
+    }
+    std::vector<BufferId> operands;
+    for (const Touch& touch : touches(both)) {
+      if (std::ranges::find(operands, *touch.buffer) == operands.end()) operands.push_back(*touch.buffer);
+    }
+    if (std::ssize(operands) > target_.max_operands) {
+      recount(-1);
+      return false;
+    }
+    host.step = std::move(both);
+    add_labels(host.after, guest.after);
+    return true;
+  }
+
+  Schedule& schedule_;
+  const Target& target_;
+  bool specialized_;
+  std::vector<Usage> buffers_;
+  std::vector<Task> merged_;
+  std::unordered_map<int, std::vector<int>> products_;  // By prologue.
+  std::unordered_map<int64_t, int> maps_;               // The last of each size.
+};
+
+}  // namespace
+
+void merge_tasks(Schedule& schedule, const Target& target, bool specialized) {
+  Merger(schedule, target, specialized).run();
+}
+
+}  // namespace rondo::planner

@@ -1,0 +1,61 @@
+#include "plan/rounding.h"
+
+#include <unordered_map>
+#include <utility>
+
+namespace rondo {
+namespace {
+
+using graph::Kind;
+using graph::Node;
+using graph::NodePtr;
+
+Rounding rounding_of(const Node& product, const Target& target) {
+  const Node& matrix = *product.inputs[1];
+  if (product.inputs[0]->kind == Kind::Round) return Rounding::None;
+  if (family_of(product, target) == ProductStep::Family::Matvec) {
+    return is_quantized(matrix.type) ? Rounding::Int8 : Rounding::None;
+  }
+  if (is_quantized(matrix.type)) return target.quantized_matmul_rounding;
+  const bool fits_f16 = matrix.type == DType::F16 || (matrix.memory != nullptr && matrix.memory->fits_f16);
+  return fits_f16 ? target.half_matmul_rounding : Rounding::None;
+}
+
+}  // namespace
+
+ProductStep::Family family_of(const Node& node, const Target& target) {
+  const bool few_rows = node.kind == Kind::Product
+                            ? node.shape[0] == 1 && node.shape[1] <= target.matvec_rows && node.view.strides[2] == 1
+                            : node.shape[0] <= target.matvec_rows || node.distinct_sequences;
+  return few_rows && !node.batch_invariant ? ProductStep::Family::Matvec : ProductStep::Family::Matmul;
+}
+
+std::vector<NodePtr> insert_rounding(std::span<const NodePtr> roots, const Target& target) {
+  std::unordered_map<const Node*, NodePtr> replacements;
+  const auto replaced = [&](const NodePtr& node) -> const NodePtr& {
+    const auto found = replacements.find(node.get());
+    return found == replacements.end() ? node : found->second;
+  };
+
+  for (const Node* node : graph::topological_order(roots)) {
+    const Rounding rounding = node->kind == Kind::Product ? rounding_of(*node, target) : Rounding::None;
+    bool changes = rounding != Rounding::None;
+    for (const NodePtr& input : node->inputs) changes = changes || replacements.contains(input.get());
+    if (!changes) continue;
+
+    Node copy = *node;
+    for (NodePtr& input : copy.inputs) input = replaced(input);
+    if (rounding != Rounding::None) {
+      NodePtr& x = copy.inputs[0];
+      x = graph::make_node({.kind = Kind::Round, .shape = x->shape, .inputs = {x}, .rounding = rounding});
+    }
+    replacements.emplace(node, graph::make_node(std::move(copy)));
+  }
+
+  std::vector<NodePtr> result;
+  result.reserve(roots.size());
+  for (const NodePtr& root : roots) result.push_back(replaced(root));
+  return result;
+}
+
+}  // namespace rondo

@@ -1,0 +1,125 @@
+#include "plan/task.h"
+
+#include <algorithm>
+
+namespace rondo::planner {
+namespace {
+
+// The view with the index as one more axis.
+View reach(const Access& access) {
+  View view = access.view;
+  view.shape.push_back(access.index_limit);
+  view.strides.push_back(access.index_stride);
+  return view;
+}
+
+std::string joined(const Labels& labels) {
+  constexpr size_t kMostShown = 6;
+  std::string text;
+  for (size_t i = 0; i < labels.size(); ++i) {
+    if (i == kMostShown) return text + " ...";
+    text.append(i == 0 ? "" : " ").append(labels[i]);
+  }
+  return text;
+}
+
+std::string kernel_name(const ProductStep& product, std::span<const PlanBuffer> buffers) {
+  Labels formats;
+  size_t count = 0;
+  for (const Segment& segment : product.segments) {
+    for (const Matrix& matrix : segment.matrices) {
+      const std::string_view format = name(buffers[matrix.buffer].type);
+      add_labels(formats, {&format, 1});
+      ++count;
+    }
+  }
+  std::string text = product.family == ProductStep::Family::Matvec ? "matvec " : "matmul ";
+  text += joined(formats);
+  if (count > 1) text += " x" + std::to_string(count);
+  return text;
+}
+
+}  // namespace
+
+void add_labels(Labels& labels, std::span<const std::string_view> more) {
+  for (const std::string_view label : more) {
+    if (!label.empty() && std::ranges::find(labels, label) == labels.end()) labels.push_back(label);
+  }
+}
+
+Expr* sole_expression(Step& step) {
+  if (auto* map = std::get_if<MapStep>(&step.work)) return &map->expr;
+  if (auto* row = std::get_if<RowStep>(&step.work)) return &row->expr;
+  return nullptr;
+}
+
+std::vector<Expr*> expressions(Step& step) {
+  if (auto* product = std::get_if<ProductStep>(&step.work)) {
+    std::vector<Expr*> all = {&product->before};
+    for (Segment& segment : product->segments) all.push_back(&segment.after);
+    return all;
+  }
+  if (auto* attention = std::get_if<AttentionStep>(&step.work)) {
+    if (!attention->append) return {&attention->query, &attention->after};
+    return {&attention->query, &attention->append->key, &attention->append->value, &attention->after};
+  }
+  if (auto* sample = std::get_if<SampleStep>(&step.work)) return {&sample->before};
+  return {sole_expression(step)};
+}
+
+std::vector<Touch> touches(Step& step) {
+  std::vector<Touch> all;
+  all.reserve(16);
+  for (Expr* expr : expressions(step)) {
+    for (Access& load : expr->loads) {
+      if (load.buffer != kNone) all.push_back({&load.buffer, false, false, &load, expr});
+    }
+    for (Store& store : expr->stores) all.push_back({&store.access.buffer, true, store.per_row, &store.access, expr});
+  }
+  if (auto* product = std::get_if<ProductStep>(&step.work)) {
+    for (Segment& segment : product->segments) {
+      for (Matrix& matrix : segment.matrices) all.push_back({&matrix.buffer});
+    }
+  } else if (auto* attention = std::get_if<AttentionStep>(&step.work)) {
+    const bool appends = attention->append.has_value();
+    all.insert(all.end(), {{&attention->keys.buffer, appends},
+                           {&attention->values.buffer, appends},
+                           {&attention->page_table.buffer},
+                           {&attention->sequences.buffer},
+                           {&attention->positions.buffer}});
+  } else if (auto* sample = std::get_if<SampleStep>(&step.work)) {
+    all.insert(all.end(),
+               {{&sample->settings.buffer}, {&sample->choice.buffer, true}, {&sample->log_probability.buffer, true}});
+  }
+  return all;
+}
+
+bool may_overlap(const Touch& a, const Touch& b) {
+  if (a.access == nullptr || b.access == nullptr) return true;
+  return graph::may_overlap(a.access->index == kNone ? a.access->view : reach(*a.access),
+                            b.access->index == kNone ? b.access->view : reach(*b.access));
+}
+
+bool in_lockstep(const Touch& a, const Touch& b) {
+  return a.access != nullptr && b.access != nullptr && a.access->index == kNone && b.access->index == kNone &&
+         a.access->view == b.access->view;
+}
+
+std::string label_of(const Task& task, std::span<const PlanBuffer> buffers) {
+  const auto& work = task.step.work;
+  const std::string after = joined(task.after);
+  if (std::holds_alternative<MapStep>(work)) return "map " + (after.empty() ? "copy" : after);
+  if (std::holds_alternative<RowStep>(work)) return "row " + after;
+
+  std::string text = task.before.empty() ? "" : joined(task.before) + " > ";
+  if (const auto* product = std::get_if<ProductStep>(&work)) {
+    text += kernel_name(*product, buffers);
+  } else if (const auto* attention = std::get_if<AttentionStep>(&work)) {
+    text += attention->append ? "append > attention" : "attention";
+  } else {
+    text += "sample";
+  }
+  return after.empty() ? text : text + " > " + after;
+}
+
+}  // namespace rondo::planner
