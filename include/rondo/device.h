@@ -4,11 +4,13 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace rondo {
 
 class Backend;
+class Runtime;
 
 // In the order of preference.
 enum class DeviceKind : uint8_t { Discrete, Integrated, Cpu, Software };
@@ -35,7 +37,8 @@ class Device {
   static Device get_default();
   static void set_default(const Device& device);
 
-  explicit Device(std::shared_ptr<Backend> backend) : backend_(std::move(backend)) {}
+  // A new device, distinct from every other.
+  explicit Device(std::shared_ptr<Backend> backend);
 
   const DeviceInfo& info() const;
 
@@ -46,11 +49,15 @@ class Device {
   // Waits for all work given to the device.
   void synchronize() const;
 
-  Backend& backend() const { return *backend_; }
+  Backend& backend() const;
   bool operator==(const Device&) const = default;
 
  private:
-  std::shared_ptr<Backend> backend_;
+  friend class Runtime;
+
+  explicit Device(std::shared_ptr<Runtime> runtime) : runtime_(std::move(runtime)) {}
+
+  std::shared_ptr<Runtime> runtime_;
 };
 
 }  // namespace rondo

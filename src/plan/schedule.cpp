@@ -53,6 +53,7 @@ class Scheduler {
     std::vector<int> reads, writes;  // Values. Bases count as read.
     int missing = 0;                 // Reads that are not computed yet.
     int64_t size = 0;                // Elements written.
+    bool staged = false;             // An update whose values wait in a temporary, so that its base need not move.
   };
 
   struct Slot {
@@ -138,7 +139,12 @@ class Scheduler {
         const bool own_element = other.expr == write.expr && !write.per_row && in_lockstep(other, write);
         return copies_first || (!own_element && may_overlap(other, write));
       });
-      if (conflicts) write_elsewhere(v);
+      if (!conflicts) continue;
+      if (!copies_first && write.access != nullptr && numel(write.access->view.shape) < value(v).size) {
+        jobs_[t].staged = true;
+      } else {
+        write_elsewhere(v);
+      }
     }
   }
 
@@ -171,6 +177,7 @@ class Scheduler {
     }
     for (const Touch& touch : touches(tasks_[t].step)) *touch.buffer = slots_[*touch.buffer].buffer;
     schedule_.tasks.push_back(std::move(tasks_[t]));
+    if (jobs_[t].staged) stage_store(*sole_expression(schedule_.tasks.back().step));
 
     for (const int v : jobs_[t].reads) {
       if (--slots_[v].unread > 1 || slots_[v].heir == kNone) continue;
@@ -182,6 +189,23 @@ class Scheduler {
         if (--jobs_[reader].missing == 0) wake(reader);
       }
     }
+  }
+
+  // Moves the one store of `first` to a task of its own.
+  void stage_store(Expr& first) {
+    Store store = std::move(first.stores[0]);
+    first.stores.clear();
+    const int64_t size = first.rows * first.columns;
+    Expr second{.columns = size};
+    const auto pass_on = [&](ValueId& id, DType type) {
+      const Access access{add_buffer(type, {size}, nullptr), graph::simplified({{size}, {1}})};
+      first.stores.push_back({access, id});
+      id = emit_load(second, access, type);
+    };
+    pass_on(store.value, schedule_.buffers[store.access.buffer].type);
+    if (store.access.index != kNone) pass_on(store.access.index, DType::I32);
+    second.stores.push_back(std::move(store));
+    schedule_.tasks.push_back({.step = {.work = MapStep{std::move(second)}}});
   }
 
   BufferId add_buffer(DType type, Shape shape, std::shared_ptr<graph::Memory> memory) {

@@ -1,0 +1,1 @@
+rondo_layer(runtime rondo_plan rondo_cpu rondo_gpu)

@@ -1,0 +1,40 @@
+#include "runtime/device_choice.h"
+
+#include <string>
+
+#include "base/fail.h"
+
+namespace rondo {
+namespace {
+
+std::string_view api_of(std::string_view id) { return id.substr(0, id.find(':')); }
+
+}  // namespace
+
+const DeviceInfo& choose_device(std::string_view id, std::span<const DeviceInfo> devices) {
+  const std::string_view api = api_of(id);
+  if (api == "cuda" || api == "webgpu") {
+    fail("device '{}': this version of Rondo has no {} back end; use auto, cpu or vulkan[:N]", id, api);
+  }
+  if (id != "auto" && id != "cpu" && api != "vulkan") fail("unknown device '{}'; use auto, cpu or vulkan[:N]", id);
+
+  const DeviceInfo* best = nullptr;
+  const DeviceInfo* unusable = nullptr;
+  std::string known;
+  for (const DeviceInfo& device : devices) {
+    known += (known.empty() ? "" : ", ") + device.id;
+    const bool matches = id == "auto" ? device.kind != DeviceKind::Software
+                                      : id == device.id || id == api_of(device.id) || api == device.id;
+    if (!matches) continue;
+    if (!device.problem.empty()) {
+      unusable = unusable == nullptr ? &device : unusable;
+    } else if (best == nullptr || device.kind < best->kind) {
+      best = &device;
+    }
+  }
+  if (best != nullptr) return *best;
+  if (unusable != nullptr) fail("device '{}' cannot be used: {}", unusable->id, unusable->problem);
+  fail("there is no device '{}'; this machine has {}", id, known);
+}
+
+}  // namespace rondo

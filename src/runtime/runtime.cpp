@@ -1,0 +1,185 @@
+#include "runtime/runtime.h"
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <utility>
+
+#include "base/fail.h"
+#include "base/log.h"
+#include "runtime/storage.h"
+
+namespace rondo {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+double milliseconds_since(Clock::time_point start) {
+  return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
+}
+
+std::shared_ptr<const planner::Planned> plan_for(std::span<const planner::Output> outputs, const Target& target,
+                                                 bool specialized) {
+  const Clock::time_point start = Clock::now();
+  auto planned = std::make_shared<planner::Planned>(planner::make_plan(outputs, target, specialized));
+  debug(Debug::Timings, "planned {} steps in {:.2f} ms", planned->plan.steps.size(), milliseconds_since(start));
+  if (debugging(Debug::Plans)) debug(Debug::Plans, "{}", describe(planned->plan));
+  return planned;
+}
+
+}  // namespace
+
+Device::Device(std::shared_ptr<Backend> backend) : runtime_(std::make_shared<Runtime>(std::move(backend))) {}
+
+Backend& Device::backend() const { return runtime_->backend(); }
+const DeviceInfo& Device::info() const { return backend().info(); }
+int64_t Device::memory_used() const { return backend().memory_used(); }
+int64_t Device::memory_free() const { return backend().memory_free(); }
+
+void Device::synchronize() const {
+  runtime_->flush();
+  backend().synchronize();
+}
+
+std::shared_ptr<graph::Memory> Runtime::allocate(DType type, Shape shape) {
+  const int64_t bytes = graph::device_bytes(type, numel(shape));
+  if (bytes > backend_->target().max_buffer_bytes) {
+    fail("a tensor of {} {} needs {} bytes, but the largest buffer of {} has {}", name(type), to_string(shape), bytes,
+         backend_->info().id, backend_->target().max_buffer_bytes);
+  }
+  return std::make_shared<graph::Memory>(
+      graph::Memory{type, std::move(shape), false, backend_, bytes == 0 ? nullptr : backend_->allocate(bytes)});
+}
+
+std::shared_ptr<graph::Memory> Runtime::upload_weights(DType type, int64_t rows, int64_t columns,
+                                                       std::span<const std::byte> blocks) {
+  return std::make_shared<graph::Memory>(
+      graph::Memory{type, {rows, columns}, false, backend_, backend_->upload_weights(type, rows, columns, blocks)});
+}
+
+void Runtime::flush() {
+  operations_ = 0;
+  if (pending_.empty()) return;
+  std::vector<planner::Output> outputs;
+  for (const Storage* storage : pending_) {
+    outputs.push_back({storage->value_, storage->memory_ ? storage->memory_ : allocate(storage->type(), storage->shape())});
+  }
+
+  // No other value reads fresh memory, so it can be filled ahead of the plan.
+  std::vector<planner::Output> computed;
+  auto output = outputs.begin();
+  for (const Storage* storage : pending_) {
+    const bool unread = storage->memory_ == nullptr || outputs.size() == 1;
+    if (!unread || !transfer(*output)) computed.push_back(*output);
+    ++output;
+  }
+  if (!computed.empty()) run_once(computed);
+  for (planner::Output& done : outputs) pending_.front()->settle(std::move(done.memory));
+}
+
+// Does a whole copy or a small fill with no kernel. False if the output is neither.
+bool Runtime::transfer(const planner::Output& output) {
+  constexpr int64_t kLargestFill = 1 << 16;
+  const graph::Node& node = *output.node;
+  const int64_t count = numel(node.shape);
+  const int64_t bytes = graph::device_bytes(node.type, count);
+  if (count == 0 || node.memory == output.memory) return true;
+  if (node.kind == graph::Kind::Source) {
+    backend_->copy(*node.memory->buffer, 0, *output.memory->buffer, 0, bytes);
+    return true;
+  }
+  if (node.kind != graph::Kind::Constant || bytes > kLargestFill || (node.bits != 0 && bytes != 4 * count)) return false;
+  const std::vector<uint32_t> words(count, node.bits);
+  backend_->write(*output.memory->buffer, 0, std::as_bytes(std::span(words)).first(bytes));
+  return true;
+}
+
+void Runtime::run_once(std::span<const planner::Output> outputs) {
+  const auto planned = plan_for(outputs, backend_->target(), false);
+  if (!planned->plan.steps.empty()) record(planned)->run(1);
+}
+
+void Runtime::count_operation() {
+  if (++operations_ >= kMostPendingOperations) flush();
+}
+
+const std::shared_ptr<Storage>& Runtime::generator() {
+  if (generator_ == nullptr) {
+    auto memory = allocate(DType::U32, {3});
+    backend_->write(*memory->buffer, 0, std::array<std::byte, 3 * sizeof(uint32_t)>{});
+    const Device unowned(std::shared_ptr<Runtime>(std::shared_ptr<Runtime>(), this));
+    generator_ = Storage::state(unowned, std::move(memory));
+  }
+  return generator_;
+}
+
+void Runtime::reserve_arenas(const Plan& plan) {
+  if (arenas_.size() < plan.arena_bytes.size()) arenas_.resize(plan.arena_bytes.size());
+  for (size_t i = 0; i < plan.arena_bytes.size(); ++i) {
+    if (arenas_[i].bytes >= plan.arena_bytes[i]) continue;
+    for (Replay* replay : replays_) {
+      if (replay->plan().arena_bytes.size() > i) replay->executable_.reset();
+    }
+    arenas_[i] = {};  // Free the old one first: both may not fit.
+    arenas_[i] = {backend_->allocate(plan.arena_bytes[i]), plan.arena_bytes[i]};
+  }
+}
+
+// Where a shared arena is too small, the executable gets one of its own.
+std::unique_ptr<Executable> Runtime::record(const std::shared_ptr<const planner::Planned>& planned) {
+  const Clock::time_point start = Clock::now();
+  const Plan& plan = planned->plan;
+  std::vector<std::shared_ptr<Buffer>> arenas;
+  for (size_t i = 0; i < plan.arena_bytes.size(); ++i) {
+    const bool fits = i < arenas_.size() && arenas_[i].bytes >= plan.arena_bytes[i];
+    arenas.push_back(fits ? arenas_[i].buffer : backend_->allocate(plan.arena_bytes[i]));
+  }
+  std::vector<Binding> bindings;
+  bindings.reserve(plan.buffers.size());
+  for (size_t i = 0; i < plan.buffers.size(); ++i) {
+    const PlanBuffer& buffer = plan.buffers[i];
+    bindings.push_back(buffer.arena == kNone ? Binding{planned->memories[i]->buffer}
+                                             : Binding{arenas[buffer.arena], buffer.arena_offset});
+  }
+  auto executable = backend_->prepare({planned, &plan}, std::move(bindings));
+  debug(Debug::Timings, "recorded {} steps in {:.2f} ms", plan.steps.size(), milliseconds_since(start));
+  return executable;
+}
+
+Replay::Replay(Device device, std::span<const planner::Output> outputs)
+    : device_(std::move(device)), planned_(plan_for(outputs, device_.backend().target(), true)) {
+  std::list<Replay*>& replays = Runtime::of(device_).replays_;
+  registration_ = replays.insert(replays.end(), this);
+}
+
+Replay::~Replay() {
+  Runtime& runtime = Runtime::of(device_);
+  runtime.replays_.erase(registration_);
+  if (runtime.replays_.empty()) runtime.arenas_.clear();
+}
+
+void Replay::prepare() {
+  if (executable_ != nullptr || plan().steps.empty()) return;
+  Runtime& runtime = Runtime::of(device_);
+  runtime.reserve_arenas(plan());
+  executable_ = runtime.record(planned_);
+}
+
+void Replay::run(int64_t repeats) {
+  Runtime::of(device_).flush();
+  prepare();
+  if (executable_ != nullptr && repeats > 0) executable_->run(repeats);
+}
+
+std::vector<double> Replay::profile() {
+  Runtime::of(device_).flush();
+  prepare();
+  return executable_ == nullptr ? std::vector<double>() : executable_->profile();
+}
+
+int64_t Replay::dispatches() {
+  prepare();
+  return executable_ == nullptr ? 0 : executable_->dispatches();
+}
+
+}  // namespace rondo

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "graph/node.h"
+#include "plan/backend.h"
+#include "plan/planner.h"
+
+namespace rondo {
+
+class Replay;
+class Storage;
+
+// What the tensors and programs of one device share: pending work, scratch memory and the random generator.
+//
+// A pending value may read old versions of any storage, so all are computed before memory is overwritten.
+class Runtime {
+ public:
+  static constexpr int64_t kMostPendingOperations = 2048;
+
+  explicit Runtime(std::shared_ptr<Backend> backend) : backend_(std::move(backend)) {}
+
+  static Runtime& of(const Device& device) { return *device.runtime_; }
+  Backend& backend() const { return *backend_; }
+
+  // Uninitialised. Memory without elements has no buffer.
+  std::shared_ptr<graph::Memory> allocate(DType type, Shape shape);
+  std::shared_ptr<graph::Memory> upload_weights(DType type, int64_t rows, int64_t columns,
+                                                std::span<const std::byte> blocks);
+
+  // Queues the work for every pending value. Nodes that no storage holds are stale afterwards.
+  void flush();
+  // Counts an operation, and flushes at the limit.
+  void count_operation();
+
+  // u32 [3]: the two halves of the seed, and the number of draws since it was set.
+  const std::shared_ptr<Storage>& generator();
+
+ private:
+  friend class Replay;
+  friend class Storage;
+
+  bool transfer(const planner::Output& output);
+  void run_once(std::span<const planner::Output> outputs);
+  // Grows the shared arenas to hold the plan's, which makes every replay record itself again.
+  void reserve_arenas(const Plan& plan);
+  std::unique_ptr<Executable> record(const std::shared_ptr<const planner::Planned>& planned);
+
+  struct Arena {
+    std::shared_ptr<Buffer> buffer;
+    int64_t bytes = 0;
+  };
+
+  std::shared_ptr<Backend> backend_;
+  std::vector<Arena> arenas_;
+  std::list<Replay*> replays_;
+  std::list<Storage*> pending_;
+  int64_t operations_ = 0;
+  std::shared_ptr<Storage> generator_;
+};
+
+// A specialised plan, recorded against the device's shared arenas when it is first needed.
+class Replay {
+ public:
+  Replay(Device device, std::span<const planner::Output> outputs);
+  ~Replay();
+  Replay(const Replay&) = delete;
+  Replay& operator=(const Replay&) = delete;
+
+  const Plan& plan() const { return planned_->plan; }
+
+  void prepare();
+  void run(int64_t repeats);
+  std::vector<double> profile();
+  int64_t dispatches();
+
+ private:
+  friend class Runtime;
+
+  Device device_;
+  std::shared_ptr<const planner::Planned> planned_;
+  std::unique_ptr<Executable> executable_;
+  std::list<Replay*>::iterator registration_;
+};
+
+}  // namespace rondo

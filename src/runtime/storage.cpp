@@ -1,0 +1,129 @@
+#include "runtime/storage.h"
+
+#include <atomic>
+#include <utility>
+
+#include "base/fail.h"
+#include "runtime/runtime.h"
+
+namespace rondo {
+namespace {
+
+thread_local Trace* current_trace = nullptr;
+std::atomic<uint64_t> traces_begun = 0;
+
+}  // namespace
+
+Storage::Storage(Device device, DType type, Shape shape)
+    : device_(std::move(device)), type_(type), shape_(std::move(shape)) {}
+
+Storage::~Storage() {
+  if (pending_) Runtime::of(device_).pending_.erase(*pending_);
+}
+
+std::shared_ptr<Storage> Storage::lazy(const Device& device, graph::NodePtr value) {
+  auto storage = std::make_shared<Storage>(device, value->type, value->shape);
+  if (current_trace != nullptr) storage->trace_ = current_trace->id_;
+  storage->assign(std::move(value));
+  return storage;
+}
+
+std::shared_ptr<Storage> Storage::state(const Device& device, std::shared_ptr<graph::Memory> memory) {
+  auto storage = std::make_shared<Storage>(device, memory->type, memory->shape);
+  storage->settle(std::move(memory));
+  return storage;
+}
+
+std::shared_ptr<Storage> Storage::packed(const Device& device, const std::vector<std::shared_ptr<graph::Memory>>& parts) {
+  auto storage = std::make_shared<Storage>(device, parts[0]->type, Shape{0, parts[0]->shape[1]});
+  for (const auto& part : parts) {
+    storage->shape_[0] += part->shape[0];
+    storage->parts_.push_back(graph::source(part));
+  }
+  return storage;
+}
+
+void Storage::check_usable() const {
+  if (trace_ != 0 && (current_trace == nullptr || current_trace->id_ != trace_)) {
+    fail("a tensor that was made inside a compiled function is used outside it; return it or `keep` it");
+  }
+  if (current_trace != nullptr) current_trace->meet(device_);
+}
+
+const std::vector<graph::NodePtr>& Storage::parts() const {
+  check_usable();
+  return parts_;
+}
+
+const graph::NodePtr& Storage::value() {
+  check_usable();
+  return value_;
+}
+
+void Storage::assign(graph::NodePtr value) {
+  check_usable();
+  value_ = std::move(value);
+  if (memory_ != nullptr) memory_->fits_f16 = false;
+  if (current_trace == nullptr) {
+    std::list<Storage*>& pending = Runtime::of(device_).pending_;
+    if (!pending_) pending_ = pending.insert(pending.end(), this);
+  } else if (trace_ == 0 && !std::exchange(recorded_, true)) {
+    current_trace->mutated_.push_back(shared_from_this());
+  }
+}
+
+void Storage::settle(std::shared_ptr<graph::Memory> memory) {
+  memory_ = std::move(memory);
+  value_ = graph::source(memory_);
+  if (pending_) Runtime::of(device_).pending_.erase(*pending_);
+  pending_.reset();
+}
+
+const graph::Memory& Storage::for_reading() {
+  if (current_trace != nullptr) fail("cannot read a tensor's values while a function is being compiled");
+  if (value()->kind != graph::Kind::Source) Runtime::of(device_).flush();
+  return *value_->memory;
+}
+
+graph::Memory& Storage::for_writing(bool discard) {
+  if (current_trace != nullptr) fail("cannot write host data while a function is being compiled; use copy_");
+  check_usable();
+  Runtime& runtime = Runtime::of(device_);
+  if (discard && pending_) settle(memory_ != nullptr ? memory_ : runtime.allocate(type_, shape_));
+  runtime.flush();
+  memory_->fits_f16 = false;
+  return *memory_;
+}
+
+Trace::Trace() : id_(++traces_begun) {
+  if (current_trace != nullptr) fail("a program can be called inside a compiled function, but not prepared or replayed");
+  current_trace = this;
+}
+
+Trace::~Trace() {
+  current_trace = nullptr;
+  for (const std::shared_ptr<Storage>& storage : mutated_) {
+    storage->recorded_ = false;
+    storage->settle(storage->memory_);
+  }
+}
+
+Trace* Trace::current() { return current_trace; }
+
+void Trace::meet(const Device& device) {
+  if (!device_) {
+    Runtime::of(device).flush();  // Everything that the trace can capture now has memory.
+    device_ = device;
+  } else if (device != *device_) {
+    fail("a compiled function uses tensors on both {} and {}", device_->info().id, device.info().id);
+  }
+}
+
+std::vector<planner::Output> Trace::mutations() const {
+  std::vector<planner::Output> outputs;
+  outputs.reserve(mutated_.size());
+  for (const std::shared_ptr<Storage>& storage : mutated_) outputs.push_back({storage->value_, storage->memory_});
+  return outputs;
+}
+
+}  // namespace rondo

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "graph/node.h"
+#include "plan/planner.h"
+#include "rondo/device.h"
+
+namespace rondo {
+
+// An array that changes over time: each version is a node. Once it has memory it keeps that memory, which is how
+// programs capture it. A version that is not in its memory yet is pending.
+//
+// Storage made during a trace has no memory, and cannot be used after it.
+class Storage : public std::enable_shared_from_this<Storage> {
+ public:
+  // With this first version.
+  static std::shared_ptr<Storage> lazy(const Device& device, graph::NodePtr value);
+  // Over this memory. During a trace, it is as if it had been made before.
+  static std::shared_ptr<Storage> state(const Device& device, std::shared_ptr<graph::Memory> memory);
+  // A read-only matrix, in runs of rows.
+  static std::shared_ptr<Storage> packed(const Device& device, const std::vector<std::shared_ptr<graph::Memory>>& parts);
+
+  Storage(Device device, DType type, Shape shape);
+  ~Storage();
+  Storage(const Storage&) = delete;
+  Storage& operator=(const Storage&) = delete;
+
+  const Device& device() const { return device_; }
+  DType type() const { return type_; }
+  const Shape& shape() const { return shape_; }
+
+  bool is_packed() const { return !parts_.empty(); }
+  const std::vector<graph::NodePtr>& parts() const;
+
+  // These are for storage that is not packed.
+  const graph::NodePtr& value();
+  void assign(graph::NodePtr value);
+  // Memory that holds the present version, until the device's next work.
+  const graph::Memory& for_reading();
+  // The storage's own memory, which nothing pending reads. With `discard`, its contents are unspecified.
+  graph::Memory& for_writing(bool discard);
+
+ private:
+  friend class Runtime;
+  friend class Trace;
+
+  void check_usable() const;
+  void settle(std::shared_ptr<graph::Memory> memory);
+
+  Device device_;
+  DType type_;
+  Shape shape_;
+  graph::NodePtr value_;
+  std::shared_ptr<graph::Memory> memory_;
+  std::vector<graph::NodePtr> parts_;
+  std::optional<std::list<Storage*>::iterator> pending_;
+  uint64_t trace_ = 0;    // The trace that made it, if any.
+  bool recorded_ = false;  // The present trace has mutated it.
+};
+
+// While one lives, this thread's mutations are collected instead of run. Its end undoes them.
+class Trace {
+ public:
+  Trace();
+  ~Trace();
+  Trace(const Trace&) = delete;
+  Trace& operator=(const Trace&) = delete;
+
+  static Trace* current();
+
+  // The device of the tensors that it has met.
+  const std::optional<Device>& device() const { return device_; }
+
+  // The last version of each storage from outside that was mutated.
+  std::vector<planner::Output> mutations() const;
+
+ private:
+  friend class Storage;
+
+  void meet(const Device& device);
+
+  uint64_t id_;
+  std::optional<Device> device_;
+  std::vector<std::shared_ptr<Storage>> mutated_;
+};
+
+}  // namespace rondo

@@ -1,0 +1,1 @@
+rondo_layer(tensor rondo_runtime)

@@ -1,0 +1,157 @@
+// Matrix products and attention.
+#include <cmath>
+#include <utility>
+
+#include "base/fail.h"
+#include "rondo/ops.h"
+#include "runtime/runtime.h"
+#include "tensor/access.h"
+
+namespace rondo {
+namespace {
+
+using graph::Kind;
+using graph::NodePtr;
+
+thread_local bool batch_invariant = false;
+
+// x [batch, rows, inner] by a view [batch, outputs, inner] of w.
+NodePtr product(const NodePtr& x, const NodePtr& w, View view) {
+  if (view.shape[2] == 1) view.strides[2] = 1;
+  return graph::make_node({.kind = Kind::Product,
+                           .shape = {x->shape[0], x->shape[1], view.shape[1]},
+                           .inputs = {x, w},
+                           .batch_invariant = batch_invariant,
+                           .view = std::move(view)});
+}
+
+void check_sides(std::string_view op, const Tensor& x, const Tensor& w) {
+  check_same_device(op, x, w);
+  check_float(op, x);
+  if (!is_quantized(w.dtype())) check_float(op, w);
+}
+
+// x [..., inner] by weight [outputs, inner], in f32.
+NodePtr apply_matrix(std::string_view op, const Tensor& x, const Tensor& weight) {
+  Shape shape = x.shape();
+  shape.pop_back();
+  const int64_t rows = numel(shape);
+  const NodePtr left = graph::reshape(operand_node(op, x, DType::F32, x.shape()), {1, rows, x.size(-1)});
+  std::vector<NodePtr> parts;
+  for (RowRun& run : row_runs(op, weight)) {
+    run.view.shape.insert(run.view.shape.begin(), 1);
+    run.view.strides.insert(run.view.strides.begin(), 0);
+    parts.push_back(product(left, run.node, std::move(run.view)));
+  }
+  shape.push_back(weight.size(0));
+  return graph::reshape(concatenate(parts, 2, {1, rows, weight.size(0)}), shape);
+}
+
+NodePtr cache_node(std::string_view op, const Tensor& cache) {
+  if (cache.dtype() != DType::F16 || cache.dim() != 4 || cache.numel() == 0 || !cache.is_contiguous() ||
+      cache.numel() != numel(TensorAccess::storage(cache).shape())) {
+    fail("{}: a cache is a whole f16 tensor [pages, page_size, kv_heads, head_width], got {} {}", op, name(cache.dtype()),
+         to_string(cache.shape()));
+  }
+  return graph::reshape(storage_value(op, cache), cache.shape());
+}
+
+// Adds the page table, sequences and positions for x [tokens, ...].
+void add_places(std::string_view op, graph::Node& node, const Tensor& x, const PagedTokens& tokens) {
+  const Shape count = {x.size(0)};
+  if (tokens.page_table.dim() != 2 || tokens.page_table.numel() == 0 || tokens.sequences.shape() != count ||
+      tokens.positions.shape() != count) {
+    fail("{}: {} tokens do not fit a page table {}, sequences {} and positions {}", op, count[0],
+         to_string(tokens.page_table.shape()), to_string(tokens.sequences.shape()), to_string(tokens.positions.shape()));
+  }
+  for (const Tensor* indices : {&tokens.page_table, &tokens.sequences, &tokens.positions}) {
+    check_same_device(op, x, *indices);
+    node.inputs.push_back(index_node(op, *indices, indices->shape()));
+  }
+}
+
+}  // namespace
+
+BatchInvariant::BatchInvariant(bool enabled) : previous_(std::exchange(batch_invariant, enabled)) {}
+BatchInvariant::~BatchInvariant() { batch_invariant = previous_; }
+bool BatchInvariant::enabled() { return batch_invariant; }
+
+Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  check_sides("linear", x, weight);
+  if (x.dim() == 0 || weight.dim() != 2 || weight.size(1) != x.size(-1)) {
+    fail("linear: expected x [..., in] and weight [out, in], got {} and {}", to_string(x.shape()), to_string(weight.shape()));
+  }
+  NodePtr y = apply_matrix("linear", x, weight);
+  if (bias.defined()) {
+    check_same_device("linear", x, bias);
+    y = graph::apply(Op::Add, {y, operand_node("linear", bias, DType::F32, y->shape)});
+  }
+  return tensor_of(graph::cast(y, x.dtype()), x.device());
+}
+
+Tensor matmul(const Tensor& a, const Tensor& b) {
+  check_sides("matmul", a, b);
+  if (a.dim() == 0 || b.dim() == 0 || a.size(-1) != b.size(b.dim() == 1 ? 0 : -2)) {
+    fail("matmul: inner sizes differ: {} by {}", to_string(a.shape()), to_string(b.shape()));
+  }
+  if (b.dim() == 1) return matmul(a, b.unsqueeze(1)).squeeze(-1);
+  if (b.dim() == 2) return tensor_of(graph::cast(apply_matrix("matmul", a, b.transpose(0, 1)), a.dtype()), a.device());
+  if (a.dim() == 1) return matmul(a.unsqueeze(0), b).squeeze(-2);
+
+  const Shape batch =
+      broadcast_shapes("matmul", {a.shape().begin(), a.shape().end() - 2}, {b.shape().begin(), b.shape().end() - 2});
+  const auto batched = [&](int64_t rows, int64_t columns) {
+    Shape shape = batch;
+    shape.insert(shape.end(), {rows, columns});
+    return shape;
+  };
+  const int64_t rows = a.size(-2);
+  const int64_t inner = a.size(-1);
+  const int64_t outputs = b.size(-1);
+  const Tensor right = b.transpose(-1, -2).expand(batched(outputs, inner)).reshape({numel(batch), outputs, inner});
+  const NodePtr left = graph::reshape(operand_node("matmul", a, DType::F32, batched(rows, inner)), {numel(batch), rows, inner});
+  const NodePtr y = product(left, storage_value("matmul", right), TensorAccess::view(right));
+  return tensor_of(graph::cast(graph::reshape(y, batched(rows, outputs)), a.dtype()), a.device());
+}
+
+void paged_write(const Tensor& cache, const Tensor& values, const PagedTokens& tokens) {
+  constexpr std::string_view kOp = "paged_write";
+  graph::Node node{.kind = Kind::PagedWrite, .type = DType::F16, .shape = cache.shape(), .inputs = {cache_node(kOp, cache)}};
+  check_same_device(kOp, cache, values);
+  check_float(kOp, values);
+  if (values.dim() != 3 || values.size(1) != cache.size(2) || values.size(2) != cache.size(3)) {
+    fail("{}: values {} do not fit a cache {}", kOp, to_string(values.shape()), to_string(cache.shape()));
+  }
+  node.inputs.push_back(operand_node(kOp, values, DType::F32, values.shape()));
+  add_places(kOp, node, values, tokens);
+  Storage& storage = TensorAccess::storage(cache);
+  storage.assign(graph::reshape(graph::make_node(std::move(node)), storage.shape()));
+  Runtime::of(cache.device()).count_operation();
+}
+
+Tensor paged_attention(const Tensor& query, const Tensor& keys, const Tensor& values, const PagedTokens& tokens,
+                       float scale) {
+  constexpr std::string_view kOp = "paged_attention";
+  check_float(kOp, query);
+  check_same_device(kOp, query, keys);
+  check_same_device(kOp, query, values);
+  graph::Node node{.kind = Kind::PagedAttention,
+                   .shape = query.shape(),
+                   .inputs = {operand_node(kOp, query, DType::F32, query.shape()), cache_node(kOp, keys), cache_node(kOp, values)},
+                   .batch_invariant = batch_invariant,
+                   .distinct_sequences = tokens.distinct_sequences,
+                   .scalar = scale};
+  if (query.dim() != 3 || keys.shape() != values.shape() || query.size(2) != keys.size(3) ||
+      query.size(1) % keys.size(2) != 0) {
+    fail("{}: a query {} does not fit keys {} and values {}", kOp, to_string(query.shape()), to_string(keys.shape()),
+         to_string(values.shape()));
+  }
+  if (keys.size(1) % 64 != 0) fail("{}: the page size is {}, but must be a multiple of 64", kOp, keys.size(1));
+  if (keys.size(3) % 8 != 0 || keys.size(3) > 256) {
+    fail("{}: the head width is {}, but must be a multiple of 8, up to 256", kOp, keys.size(3));
+  }
+  add_places(kOp, node, query, tokens);
+  return tensor_of(graph::cast(graph::make_node(std::move(node)), query.dtype()), query.device());
+}
+
+}  // namespace rondo
