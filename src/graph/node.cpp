@@ -31,7 +31,9 @@ bool is_comparison(Op op) { return op >= Op::Equal && op <= Op::LessEqual; }
 
 }  // namespace
 
-int64_t device_bytes(DType type, int64_t count) { return byte_size(type == DType::I64 ? DType::I32 : type, count); }
+int64_t device_bytes(DType type, int64_t count) {
+  return byte_size(type == DType::I64 ? DType::I32 : type, count);
+}
 
 NodePtr make_node(Node node) { return std::make_shared<SharedNode>(std::move(node)); }
 
@@ -58,7 +60,8 @@ std::vector<const Node*> topological_order(std::span<const NodePtr> roots) {
 }
 
 NodePtr source(std::shared_ptr<Memory> memory) {
-  return make_node({.kind = Kind::Source, .type = memory->type, .shape = memory->shape, .memory = std::move(memory)});
+  return make_node(
+      {.kind = Kind::Source, .type = memory->type, .shape = memory->shape, .memory = std::move(memory)});
 }
 
 NodePtr constant(DType type, Shape shape, uint32_t bits) {
@@ -68,8 +71,11 @@ NodePtr constant(DType type, Shape shape, uint32_t bits) {
 NodePtr view_of(NodePtr x, View view) {
   if (view.shape == x->shape && view.offset == 0 && is_contiguous(view)) return x;
   if (x->kind == Kind::Constant) return constant(x->type, std::move(view.shape), x->bits);
-  return make_node(
-      {.kind = Kind::View, .type = x->type, .shape = view.shape, .inputs = {std::move(x)}, .view = std::move(view)});
+  return make_node({.kind = Kind::View,
+                    .type = x->type,
+                    .shape = view.shape,
+                    .inputs = {std::move(x)},
+                    .view = std::move(view)});
 }
 
 NodePtr reshape(NodePtr x, const Shape& shape) {
@@ -78,12 +84,14 @@ NodePtr reshape(NodePtr x, const Shape& shape) {
 
 NodePtr apply(Op op, std::vector<NodePtr> inputs) {
   const DType type = is_comparison(op) ? DType::Bool : inputs.back()->type;
-  return make_node({.kind = Kind::Apply, .type = type, .shape = inputs[0]->shape, .inputs = std::move(inputs), .op = op});
+  return make_node(
+      {.kind = Kind::Apply, .type = type, .shape = inputs[0]->shape, .inputs = std::move(inputs), .op = op});
 }
 
 NodePtr cast(NodePtr x, DType type) {
   if (x->type == type) return x;
-  return make_node({.kind = Kind::Apply, .type = type, .shape = x->shape, .inputs = {std::move(x)}, .op = Op::Cast});
+  return make_node(
+      {.kind = Kind::Apply, .type = type, .shape = x->shape, .inputs = {std::move(x)}, .op = Op::Cast});
 }
 
 }  // namespace rondo::graph

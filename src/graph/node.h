@@ -25,7 +25,8 @@ struct Memory {
   std::shared_ptr<Buffer> buffer;
 };
 
-// The bytes that `count` values take on a device. For a weight format, the back end's layout may add a little.
+// The bytes that `count` values take on a device. For a weight format, the back end's layout may add a
+// little.
 int64_t device_bytes(DType type, int64_t count);
 
 enum class Kind : uint8_t {

@@ -18,7 +18,8 @@ struct Interval {
 Interval extent(const View& view, int64_t period = 0) {
   Interval offsets{view.offset, view.offset};
   for (size_t axis = 0; axis < view.shape.size(); ++axis) {
-    if (period == 0 || view.strides[axis] % period != 0) offsets.extend((view.shape[axis] - 1) * view.strides[axis]);
+    if (period == 0 || view.strides[axis] % period != 0)
+      offsets.extend((view.shape[axis] - 1) * view.strides[axis]);
   }
   return offsets;
 }
@@ -90,8 +91,8 @@ std::optional<View> reshaped(const View& view, const Shape& shape) {
   return result;
 }
 
-// Each outer axis is cut into pieces that move one inner coordinate. The result holds if no coordinate leaves its
-// axis, since nothing then carries into the next.
+// Each outer axis is cut into pieces that move one inner coordinate. The result holds if no coordinate leaves
+// its axis, since nothing then carries into the next.
 std::optional<View> composed(const View& outer, const View& inner) {
   const size_t rank = inner.shape.size();
   const Shape weights = row_major(inner.shape).strides;

@@ -30,7 +30,8 @@ class Rows {
 
   int rms_norm(int x, float epsilon) {
     const int square = mean(build_.apply(Op::Mul, x, x));
-    return apply(Op::Mul, x, build_.apply(Op::Rsqrt, build_.apply(Op::Add, square, beside(build_, square, epsilon))));
+    return apply(Op::Mul, x,
+                 build_.apply(Op::Rsqrt, build_.apply(Op::Add, square, beside(build_, square, epsilon))));
   }
 
  private:
@@ -50,7 +51,8 @@ int rope(FlatBuilder& build, const graph::Node& node, int x, int cos, int sin) {
   const int partner = build.view(x, node.adjacent ? layout(width, 2, -1, 1) : layout(width, 1, -half, half));
   cos = build.view(cos, layout(half, 1, 0, 0));
   sin = build.view(sin, layout(half, 1, 0, 0));
-  const int member = build.view(build.add({.kind = Value::Kind::Iota, .type = DType::I32, .size = 2}), layout(0, 0, 1, 0));
+  const int member =
+      build.view(build.add({.kind = Value::Kind::Iota, .type = DType::I32, .size = 2}), layout(0, 0, 1, 0));
   const int first = build.apply(Op::Equal, member, beside(build, member, 0));
   const int signed_sin = build.apply(Op::Select, first, build.apply(Op::Neg, sin), sin);
   const int own = build.apply(Op::Mul, x, cos);
@@ -87,7 +89,8 @@ int paged_write(FlatBuilder& build, const graph::Node& node, std::span<const int
   const int64_t tokens = node.inputs[1]->shape[0];
   if (tokens == 0) return inputs[0];
   const int64_t width = node.shape[2] * node.shape[3];
-  const int index = build.view(slots(build, node, inputs[2], inputs[3], inputs[4]), {{tokens, width}, {1, 0}});
+  const int index =
+      build.view(slots(build, node, inputs[2], inputs[3], inputs[4]), {{tokens, width}, {1, 0}});
   return build.update(inputs[0], node.type, numel(node.shape), build.cast(inputs[1], node.type),
                       {{tokens, width}, {0, 1}}, index, width, node.shape[0] * node.shape[1]);
 }

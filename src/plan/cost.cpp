@@ -25,7 +25,8 @@ void estimate_cost(Step& step, std::span<const PlanBuffer> buffers) {
     if (touch.access == nullptr) continue;
     step.bytes += bytes_of(touch.access->view, touch.access->index != kNone, buffers[*touch.buffer].type);
   }
-  for (const Expr* expr : expressions(step)) step.flops += expr->rows * expr->columns * std::ssize(expr->code);
+  for (const Expr* expr : expressions(step))
+    step.flops += expr->rows * expr->columns * std::ssize(expr->code);
 
   if (const auto* product = std::get_if<ProductStep>(&step.work)) {
     for (const Segment& segment : product->segments) {
@@ -35,10 +36,12 @@ void estimate_cost(Step& step, std::span<const PlanBuffer> buffers) {
       }
     }
   } else if (const auto* attention = std::get_if<AttentionStep>(&step.work)) {
-    constexpr int64_t kTokensPerTile = 16;  // The fewest that share one read of the cache in the Matmul family.
+    constexpr int64_t kTokensPerTile =
+        16;  // The fewest that share one read of the cache in the Matmul family.
     const int64_t context = attention->pages_per_sequence * attention->page_size;
-    const int64_t passes = attention->family == ProductStep::Family::Matvec ? attention->tokens
-                                                                            : ceil_div(attention->tokens, kTokensPerTile);
+    const int64_t passes = attention->family == ProductStep::Family::Matvec
+                               ? attention->tokens
+                               : ceil_div(attention->tokens, kTokensPerTile);
     step.bytes += passes * byte_size(DType::F16, 2 * context * attention->kv_heads * attention->head_width);
     step.flops += 4 * attention->tokens * attention->heads * context * attention->head_width;
   }
@@ -51,7 +54,8 @@ std::vector<Submission> cut_submissions(std::span<const Step> steps, const Targe
                            static_cast<double>(steps[i].flops) / target.flops_per_second;
     if (seconds > target.max_submission_seconds) {
       const int parts = static_cast<int>(std::ceil(seconds / target.max_submission_seconds));
-      for (int part = 0; part < parts; ++part) submissions.push_back({i, i + 1, part, parts, seconds / parts});
+      for (int part = 0; part < parts; ++part)
+        submissions.push_back({i, i + 1, part, parts, seconds / parts});
     } else if (submissions.empty() || submissions.back().parts > 1 ||
                submissions.back().seconds + seconds > target.max_submission_seconds) {
       submissions.push_back({.first_step = i, .end_step = i + 1, .seconds = seconds});

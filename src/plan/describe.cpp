@@ -44,8 +44,8 @@ std::string describe(const Plan& plan) {
     const Step& step = plan.steps[i];
     const std::string sizes = std::visit([](const auto& work) { return sizes_of(work); }, step.work);
     // An ampersand marks a step that runs alongside the one before it.
-    text += fmt::format("{:4} {} {:{}}  {:36} {:>10}\n", i, step.barrier ? ' ' : '&', step.label, label_width, sizes,
-                        bytes_text(step.bytes));
+    text += fmt::format("{:4} {} {:{}}  {:36} {:>10}\n", i, step.barrier ? ' ' : '&', step.label, label_width,
+                        sizes, bytes_text(step.bytes));
   }
   return text;
 }

@@ -24,7 +24,8 @@ void visit_arguments(Expr& expr, Instruction& instruction, const Visit& visit) {
   for (ValueId& argument : instruction.arguments) {
     if (argument != kNone) visit(argument);
   }
-  if (has_access(instruction) && expr.loads[instruction.slot].index != kNone) visit(expr.loads[instruction.slot].index);
+  if (has_access(instruction) && expr.loads[instruction.slot].index != kNone)
+    visit(expr.loads[instruction.slot].index);
 }
 
 template <typename Visit>
@@ -87,8 +88,9 @@ View narrowed(View view, int64_t columns) {
 }
 
 bool loads_weight_format(const Expr& expr, std::span<const PlanBuffer> buffers) {
-  return std::ranges::any_of(
-      expr.loads, [&](const Access& load) { return load.buffer != kNone && is_quantized(buffers[load.buffer].type); });
+  return std::ranges::any_of(expr.loads, [&](const Access& load) {
+    return load.buffer != kNone && is_quantized(buffers[load.buffer].type);
+  });
 }
 
 void tidy(Expr& expr, std::span<const PlanBuffer> buffers) {
@@ -96,12 +98,14 @@ void tidy(Expr& expr, std::span<const PlanBuffer> buffers) {
     if (store.per_row) store.access.view = narrowed(std::move(store.access.view), expr.columns);
     const Instruction& last = expr.code[store.value];
     if (last.kind == Instruction::Kind::Apply && last.op == Op::Cast && is_float(last.type) &&
-        last.type == buffers[store.access.buffer].type && held_type(expr.code[last.arguments[0]].type) == DType::F32) {
+        last.type == buffers[store.access.buffer].type &&
+        held_type(expr.code[last.arguments[0]].type) == DType::F32) {
       store.value = last.arguments[0];
     }
   }
   for (Instruction& instruction : expr.code) {
-    if (instruction.kind == Instruction::Kind::Load) instruction.type = buffers[expr.loads[instruction.slot].buffer].type;
+    if (instruction.kind == Instruction::Kind::Load)
+      instruction.type = buffers[expr.loads[instruction.slot].buffer].type;
   }
   remove_dead_code(expr);
 }

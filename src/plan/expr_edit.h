@@ -18,8 +18,8 @@ View narrowed(View view, int64_t columns);
 
 bool loads_weight_format(const Expr& expr, std::span<const PlanBuffer> buffers);
 
-// Brings an expression into the form that back ends take: no dead code, no cast that a store does anyway, and one
-// element for each row in per-row stores.
+// Brings an expression into the form that back ends take: no dead code, no cast that a store does anyway, and
+// one element for each row in per-row stores.
 void tidy(Expr& expr, std::span<const PlanBuffer> buffers);
 
 // A map may take any grid. Chooses one whose rows match the innermost axis of its views.

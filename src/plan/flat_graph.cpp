@@ -17,7 +17,8 @@ size_t mix(size_t hash, int64_t word) {
 
 size_t ViewTable::Hash::operator()(const View& view) const {
   size_t hash = mix(0, view.offset);
-  for (size_t axis = 0; axis < view.shape.size(); ++axis) hash = mix(mix(hash, view.shape[axis]), view.strides[axis]);
+  for (size_t axis = 0; axis < view.shape.size(); ++axis)
+    hash = mix(mix(hash, view.shape[axis]), view.strides[axis]);
   return hash;
 }
 
@@ -46,8 +47,8 @@ std::span<const int> Value::operands() const { return {inputs.begin(), std::rang
 size_t FlatBuilder::Hash::operator()(const Value& value) const {
   size_t hash = std::hash<const void*>()(value.node);
   for (const int64_t word : std::initializer_list<int64_t>{
-           static_cast<int>(value.kind), static_cast<int>(value.op), value.size, value.inputs[0], value.inputs[1],
-           value.inputs[2], value.base, value.bits, value.view}) {
+           static_cast<int>(value.kind), static_cast<int>(value.op), value.size, value.inputs[0],
+           value.inputs[1], value.inputs[2], value.base, value.bits, value.view}) {
     hash = mix(hash, word);
   }
   return hash;
@@ -137,7 +138,8 @@ int FlatBuilder::update(int x, DType type, int64_t size, int values, const View&
 
 int FlatBuilder::as_base(int x, DType type) {
   const Value& value = (*this)[x];
-  const bool has_buffer = value.kind == Kind::Source || value.kind == Kind::Update || value.kind == Kind::Extra;
+  const bool has_buffer =
+      value.kind == Kind::Source || value.kind == Kind::Update || value.kind == Kind::Extra;
   return has_buffer && value.type == type ? x : copy(x, type);
 }
 

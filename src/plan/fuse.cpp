@@ -1,7 +1,7 @@
-// Values are visited from last to first, so each is reached after all its uses are known. A use asks for a value
-// in one expression (a site), through a view that maps the site's positions to the value's elements. A value is
-// either stored, and its uses load it, or inlined, and its uses pass their maps on to its inputs. A second visit,
-// from first to last, writes the instructions.
+// Values are visited from last to first, so each is reached after all its uses are known. A use asks for a
+// value in one expression (a site), through a view that maps the site's positions to the value's elements. A
+// value is either stored, and its uses load it, or inlined, and its uses pass their maps on to its inputs. A
+// second visit, from first to last, writes the instructions.
 #include "plan/fuse.h"
 
 #include <algorithm>
@@ -79,11 +79,14 @@ class Fusion {
     for (const FlatGraph::Result& result : flat_.results) stored_[result.value] = true;
     for (int v = count; v-- > 0;) decide(v);
     for (int v = 0; v < count; ++v) {
-      for (int use = first_use_[v]; use != kNone; use = uses_[use].next) uses_[use].id = emit_use(v, uses_[use]);
+      for (int use = first_use_[v]; use != kNone; use = uses_[use].next)
+        uses_[use].id = emit_use(v, uses_[use]);
     }
 
-    // Work comes as soon after its last tuned kernel as it can, which puts an epilogue's other operands before it.
-    std::ranges::sort(roots_, {}, [&](const Root& root) { return std::pair(stages_[root.value].kernel, root.value); });
+    // Work comes as soon after its last tuned kernel as it can, which puts an epilogue's other operands
+    // before it.
+    std::ranges::sort(roots_, {},
+                      [&](const Root& root) { return std::pair(stages_[root.value].kernel, root.value); });
     std::vector<Task> tasks;
     tasks.reserve(roots_.size());
     for (const Root& root : roots_) tasks.push_back(make_task(root));
@@ -121,7 +124,8 @@ class Fusion {
     if (x.kind == Kind::View) return std::ranges::all_of(pending_, composes);
     if (x.kind != Kind::Apply && x.kind != Kind::Reduce && x.kind != Kind::Gather) return false;
     if (stages_[v].ends_epilogue || !has_few_uses(v)) return false;
-    if (x.kind == Kind::Gather && (is_quantized(value(x.inputs[0]).type) || !std::ranges::all_of(pending_, composes))) {
+    if (x.kind == Kind::Gather &&
+        (is_quantized(value(x.inputs[0]).type) || !std::ranges::all_of(pending_, composes))) {
       return false;
     }
     return std::ranges::all_of(pending_, [&](int use) { return fits(v, uses_[use]); });
@@ -131,8 +135,8 @@ class Fusion {
     const int site = uses_[pending_[0]].site;
     if (pending_.size() <= kMostMaps && uses_[pending_.back()].site == site) return true;
     // A few small maps repeat cheap work rather than wait for a step that does it.
-    return pending_.size() <= kMostTinySites && value(v).kind == Kind::Apply && stages_[v].work <= kCheapWork &&
-           std::ranges::all_of(pending_, [&](int use) {
+    return pending_.size() <= kMostTinySites && value(v).kind == Kind::Apply &&
+           stages_[v].work <= kCheapWork && std::ranges::all_of(pending_, [&](int use) {
              const Site& other = sites_[uses_[use].site];
              return other.role == Site::Role::Root && other.size * kCheapWork * kCheapWork <= launch_work_;
            });
@@ -227,7 +231,8 @@ class Fusion {
   }
 
   int add_site(Site::Role role, int budget, int64_t size, int64_t columns) {
-    if (size > kMostPositions) fail("an operation on {} elements is too large; the limit is {}", size, kMostPositions);
+    if (size > kMostPositions)
+      fail("an operation on {} elements is too large; the limit is {}", size, kMostPositions);
     sites_.push_back({.role = role, .budget = budget, .size = size});
     const int site = static_cast<int>(sites_.size()) - 1;
     set_columns(site, columns);
@@ -303,8 +308,8 @@ class Fusion {
     const int64_t inner = x.node->view.shape[2];
     const auto [entry, added] = prologues_.try_emplace({x.inputs[0], inner, has_prologue});
     if (added) {
-      entry->second =
-          request_whole(x.inputs[0], has_prologue ? Site::Role::Prologue : Site::Role::Load, add_budget(2), inner);
+      entry->second = request_whole(x.inputs[0], has_prologue ? Site::Role::Prologue : Site::Role::Load,
+                                    add_budget(2), inner);
     }
     return entry->second;
   }
@@ -325,7 +330,8 @@ class Fusion {
 
   std::array<int, 3> open_sample(const Value& x) {
     stored_[span_of(x.inputs[2]).buffer] = true;
-    const int scores = request_whole(x.inputs[0], Site::Role::Plain, add_budget(3), x.node->inputs[0]->shape[1]);
+    const int scores =
+        request_whole(x.inputs[0], Site::Role::Plain, add_budget(3), x.node->inputs[0]->shape[1]);
     return {scores, request(x.inputs[1], uses_[scores].site, uses_[scores].map), kNone};
   }
 
@@ -337,7 +343,8 @@ class Fusion {
     if (!use.inlined) return emit_load(site.expr, {v, views_[use.map]}, x.type);
 
     std::array<ValueId, 3> arguments{};
-    for (size_t i = 0; i < 3; ++i) arguments[i] = use.arguments[i] == kNone ? kNone : uses_[use.arguments[i]].id;
+    for (size_t i = 0; i < 3; ++i)
+      arguments[i] = use.arguments[i] == kNone ? kNone : uses_[use.arguments[i]].id;
     if (x.kind == Kind::View) return arguments[0];
     if (x.kind == Kind::Constant) return emit(site.expr, {.type = held_type(x.type), .bits = x.bits});
     if (x.kind == Kind::Iota) return emit_load(site.expr, {kNone, views_[use.map]}, DType::I32);
@@ -349,7 +356,8 @@ class Fusion {
                        value(x.inputs[0]).type);
     }
     const auto kind = x.kind == Kind::Reduce ? Instruction::Kind::Reduce : Instruction::Kind::Apply;
-    return emit(site.expr, {.kind = kind, .type = x.type, .op = x.op, .reduction = x.reduction, .arguments = arguments});
+    return emit(site.expr,
+                {.kind = kind, .type = x.type, .op = x.op, .reduction = x.reduction, .arguments = arguments});
   }
 
   // The expression that gives a kernel this use's value.
@@ -364,7 +372,8 @@ class Fusion {
   // The expression that stores a kernel's result as it is.
   Expr drain(int v, int64_t columns) {
     const int64_t size = value(v).size;
-    if (size > kMostPositions) fail("a result of {} elements is too large; the limit is {}", size, kMostPositions);
+    if (size > kMostPositions)
+      fail("a result of {} elements is too large; the limit is {}", size, kMostPositions);
     return {.rows = size / columns,
             .columns = columns,
             .code = {{.kind = Instruction::Kind::Input, .slot = 0}},
@@ -388,7 +397,8 @@ class Fusion {
     const Value& x = value(root.value);
     const Use& use = uses_[root.uses[0]];
     Site& site = sites_[use.site];
-    Store store{{root.value, views_[x.kind == Kind::Update ? x.view : use.map]}, use.id, x.kind == Kind::Reduce};
+    Store store{
+        {root.value, views_[x.kind == Kind::Update ? x.view : use.map]}, use.id, x.kind == Kind::Reduce};
     if (root.uses[1] != kNone) {
       store.access.index = uses_[root.uses[1]].id;
       store.access.index_stride = x.index_stride;
@@ -454,7 +464,8 @@ class Fusion {
 
   Task sample_task(const Root& root) {
     Task task;
-    SampleStep step{feed(root.uses[0], task), span_of(value(root.value).inputs[2]), {root.value}, {root.value + 1}};
+    SampleStep step{
+        feed(root.uses[0], task), span_of(value(root.value).inputs[2]), {root.value}, {root.value + 1}};
     step.before.results.push_back(uses_[root.uses[1]].id);
     task.step.work = std::move(step);
     return task;
@@ -471,7 +482,8 @@ class Fusion {
   std::vector<int> first_use_;
   std::vector<Use> uses_;
   std::vector<Site> sites_;
-  std::vector<int> operands_;  // For each step, at least the buffers that it would use if nothing more were inlined.
+  std::vector<int>
+      operands_;  // For each step, at least the buffers that it would use if nothing more were inlined.
   std::vector<Root> roots_;
   std::map<std::tuple<int, int64_t, bool>, int> prologues_;
   std::vector<int> pending_;  // The uses of the value being decided.

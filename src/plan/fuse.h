@@ -8,8 +8,8 @@
 
 namespace rondo::planner {
 
-// Decides which values are stored, and gives each a task with all that is computed in front of it fused in. The
-// tasks name buffers by value number, and each comes after those that it needs.
+// Decides which values are stored, and gives each a task with all that is computed in front of it fused in.
+// The tasks name buffers by value number, and each comes after those that it needs.
 std::vector<Task> fuse(FlatGraph& flat, const Target& target, bool specialized);
 
 }  // namespace rondo::planner

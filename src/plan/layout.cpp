@@ -145,7 +145,8 @@ void place_temporaries(Planned& planned, const Target& target) {
   std::vector<Arena> arenas;
   std::vector<std::vector<BufferId>> dying(born.size());
   for (size_t run = 0; run < born.size(); ++run) {
-    std::ranges::sort(born[run], {}, [&](BufferId id) { return std::pair(-padded_bytes(plan.buffers[id]), id); });
+    std::ranges::sort(born[run], {},
+                      [&](BufferId id) { return std::pair(-padded_bytes(plan.buffers[id]), id); });
     for (const BufferId id : born[run]) {
       allocate(plan.buffers[id], arenas, target.max_buffer_bytes);
       dying[last_run[id]].push_back(id);

@@ -16,9 +16,10 @@ using graph::NodePtr;
 using Kind = Value::Kind;
 
 constexpr std::array<std::string_view, static_cast<size_t>(Op::Select) + 1> kOpNames = {
-    "neg", "abs", "exp", "log", "sqrt", "rsqrt", "sin", "cos", "tanh", "erf", "sigmoid", "floor", "round", "not",
-    "popcount", "cast", "bitcast", "add", "sub", "mul", "div", "mod", "max", "min", "pow", "atan2", "and", "or", "xor",
-    "shift", "shift", "compare", "compare", "compare", "compare", "where"};
+    "neg", "abs",     "exp",   "log",   "sqrt",    "rsqrt",    "sin",     "cos",     "tanh",
+    "erf", "sigmoid", "floor", "round", "not",     "popcount", "cast",    "bitcast", "add",
+    "sub", "mul",     "div",   "mod",   "max",     "min",      "pow",     "atan2",   "and",
+    "or",  "xor",     "shift", "shift", "compare", "compare",  "compare", "compare", "where"};
 constexpr std::array<std::string_view, 3> kReductionNames = {"sum", "amax", "amin"};
 
 // A row is one workgroup's or one thread's work, so longer ones are reduced in pieces.
@@ -85,7 +86,8 @@ class Lowering {
       if (node->shape[0] > 1 && !node->distinct_sequences) continue;
       const auto is_own_write = [&](const NodePtr& cache) {
         return cache->kind == graph::Kind::PagedWrite && readers[cache.get()] == 1 &&
-               std::equal(cache->inputs.begin() + 2, cache->inputs.end(), node->inputs.begin() + 3, same_array);
+               std::equal(cache->inputs.begin() + 2, cache->inputs.end(), node->inputs.begin() + 3,
+                          same_array);
       };
       if (is_own_write(node->inputs[1]) && is_own_write(node->inputs[2])) {
         appended_.insert({node->inputs[1].get(), node->inputs[2].get()});
@@ -98,8 +100,10 @@ class Lowering {
     const Node* a = first.get();
     const Node* b = second.get();
     for (; a != b; a = a->inputs[0].get(), b = b->inputs[0].get()) {
-      const bool converts = a->kind == graph::Kind::View || (a->kind == graph::Kind::Apply && a->op == Op::Cast);
-      if (!converts || a->kind != b->kind || a->op != b->op || a->type != b->type || a->view != b->view) return false;
+      const bool converts =
+          a->kind == graph::Kind::View || (a->kind == graph::Kind::Apply && a->op == Op::Cast);
+      if (!converts || a->kind != b->kind || a->op != b->op || a->type != b->type || a->view != b->view)
+        return false;
     }
     return true;
   }
@@ -170,11 +174,13 @@ class Lowering {
     const int64_t pieces = columns / kLongestPiece;
     const int64_t rest = columns % kLongestPiece;
     const int head = build_.view(x, {{rows, columns - rest}, {columns, 1}});
-    const int total = build_.reduce(node.reduction, build_.reduce(node.reduction, head, kLongestPiece), pieces);
+    const int total =
+        build_.reduce(node.reduction, build_.reduce(node.reduction, head, kLongestPiece), pieces);
     if (rest == 0) return total;
     const int tail = build_.view(x, {{rows, rest}, {columns, 1}, columns - rest});
     constexpr std::array kCombine = {Op::Add, Op::Max, Op::Min};
-    return build_.apply(kCombine[static_cast<size_t>(node.reduction)], total, build_.reduce(node.reduction, tail, rest));
+    return build_.apply(kCombine[static_cast<size_t>(node.reduction)], total,
+                        build_.reduce(node.reduction, tail, rest));
   }
 
   int gather(const Node& node) {

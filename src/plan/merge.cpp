@@ -26,7 +26,8 @@ void append(Expr& into, const Expr& from, bool forward, int first_input = 0) {
       Access access = from.loads[instruction.slot];
       renumber(access.index);
       const auto store = forward ? std::ranges::find(into.stores, access, &Store::access) : into.stores.end();
-      numbers.push_back(store != into.stores.end() ? store->value : emit_load(into, access, instruction.type));
+      numbers.push_back(store != into.stores.end() ? store->value
+                                                   : emit_load(into, access, instruction.type));
       continue;
     }
     if (instruction.kind == Instruction::Kind::Input) instruction.slot += first_input;
@@ -59,7 +60,8 @@ std::optional<std::vector<Expr*>> links(Step& host, Step& guest) {
   for (const Touch& a : touches(host)) {
     for (const Touch& b : later) {
       if (*a.buffer != *b.buffer || (!a.writes && !b.writes) || !may_overlap(a, b)) continue;
-      if ((a.writes && b.writes) || b.per_row || !in_lockstep(a, b) || a.expr->stores.empty()) return std::nullopt;
+      if ((a.writes && b.writes) || b.per_row || !in_lockstep(a, b) || a.expr->stores.empty())
+        return std::nullopt;
       if (std::ranges::find(linked, a.expr) == linked.end()) linked.push_back(a.expr);
     }
   }
@@ -73,7 +75,8 @@ Expr* zip(ProductStep& product, const Expr* a, const Expr* b) {
   };
   const auto first = std::min(segment_of(a), segment_of(b));
   const auto second = std::max(segment_of(a), segment_of(b));
-  if (first->outputs != second->outputs || first->matrices.size() + second->matrices.size() > 2) return nullptr;
+  if (first->outputs != second->outputs || first->matrices.size() + second->matrices.size() > 2)
+    return nullptr;
   first->matrices.push_back(second->matrices[0]);
   append(first->after, second->after, false, 1);
   product.segments.erase(second);
@@ -134,7 +137,8 @@ class Merger {
       // One left side has few forms: a rounding for each kind of matrix.
       constexpr int kMostTried = 3;
       const std::vector<int>& siblings = products_[task.prologue];
-      for (auto host = siblings.rbegin(); host != siblings.rend() && host - siblings.rbegin() < kMostTried; ++host) {
+      for (auto host = siblings.rbegin(); host != siblings.rend() && host - siblings.rbegin() < kMostTried;
+           ++host) {
         if (*host > dependency && add_segment(merged_[*host], task)) return *host;
       }
       return kNone;
@@ -179,7 +183,8 @@ class Merger {
     }
     const bool fixed_grid = reduces(guest) || decodes;
     if (size_of(next) != size_of(*own) || own->code.size() + next.code.size() > kMostInstructions ||
-        (fixed_grid && (reduces(host) || host_decodes) && next.columns != own->columns) || !links(host.step, follower)) {
+        (fixed_grid && (reduces(host) || host_decodes) && next.columns != own->columns) ||
+        !links(host.step, follower)) {
       return false;
     }
 
@@ -197,14 +202,16 @@ class Merger {
     if (!found || found->empty() || found->size() > 2) return false;
     Step both = host.step;
     const std::vector<Expr*> linked = *links(both, guest.step);
-    Expr* after = linked.size() == 1 ? linked[0] : zip(std::get<ProductStep>(both.work), linked[0], linked[1]);
+    Expr* after =
+        linked.size() == 1 ? linked[0] : zip(std::get<ProductStep>(both.work), linked[0], linked[1]);
     const Expr& next = *sole_expression(guest.step);
     if (after == nullptr || after->code.size() + next.code.size() > kMostInstructions) return false;
     append(*after, next, true);
     return commit(host, guest, std::move(both));
   }
 
-  // Replaces the host's step with `both`, which also does the guest's work, unless that needs too many operands.
+  // Replaces the host's step with `both`, which also does the guest's work, unless that needs too many
+  // operands.
   bool commit(Task& host, Task& guest, Step both) {
     const auto recount = [&](int change) {
       count_reads(both, change);

@@ -14,7 +14,8 @@
 namespace rondo::planner {
 namespace {
 
-// Moves the buffers that `step` uses from `schedule` to `planned`, and numbers them in the order of first use.
+// Moves the buffers that `step` uses from `schedule` to `planned`, and numbers them in the order of first
+// use.
 void adopt_buffers(Step& step, Schedule& schedule, std::vector<BufferId>& numbers, Planned& planned) {
   for (const Touch& touch : touches(step)) {
     BufferId& number = numbers[*touch.buffer];

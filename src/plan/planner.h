@@ -18,7 +18,8 @@ struct Output {
 
 struct Planned {
   Plan plan;
-  std::vector<std::shared_ptr<graph::Memory>> memories;  // For each of the plan's buffers; null for a temporary.
+  std::vector<std::shared_ptr<graph::Memory>>
+      memories;  // For each of the plan's buffers; null for a temporary.
 };
 
 // The passes, in order: rounding.h, lower.h, fuse.h, schedule.h, merge.h, layout.h and cost.h.

@@ -24,9 +24,10 @@ Rounding rounding_of(const Node& product, const Target& target) {
 }  // namespace
 
 ProductStep::Family family_of(const Node& node, const Target& target) {
-  const bool few_rows = node.kind == Kind::Product
-                            ? node.shape[0] == 1 && node.shape[1] <= target.matvec_rows && node.view.strides[2] == 1
-                            : node.shape[0] <= target.matvec_rows || node.distinct_sequences;
+  const bool few_rows =
+      node.kind == Kind::Product
+          ? node.shape[0] == 1 && node.shape[1] <= target.matvec_rows && node.view.strides[2] == 1
+          : node.shape[0] <= target.matvec_rows || node.distinct_sequences;
   return few_rows && !node.batch_invariant ? ProductStep::Family::Matvec : ProductStep::Family::Matmul;
 }
 

@@ -53,7 +53,7 @@ class Scheduler {
     std::vector<int> reads, writes;  // Values. Bases count as read.
     int missing = 0;                 // Reads that are not computed yet.
     int64_t size = 0;                // Elements written.
-    bool staged = false;             // An update whose values wait in a temporary, so that its base need not move.
+    bool staged = false;  // An update whose values wait in a temporary, so that its base need not move.
   };
 
   struct Slot {
@@ -152,7 +152,8 @@ class Scheduler {
   bool is_blocked(int v) const {
     const int victim = slots_[v].victim;
     if (victim == kNone) return false;
-    return slots_[victim].unread > (std::ranges::binary_search(jobs_[slots_[v].writer].reads, victim) ? 1 : 0);
+    return slots_[victim].unread >
+           (std::ranges::binary_search(jobs_[slots_[v].writer].reads, victim) ? 1 : 0);
   }
 
   void wake(int t) {
@@ -170,7 +171,8 @@ class Scheduler {
       if (slot.victim != kNone) {
         slot.buffer = slots_[slot.victim].buffer;
       } else {
-        slot.buffer = slot.home != nullptr ? buffer_of(slot.home) : add_buffer(value(v).type, {value(v).size}, nullptr);
+        slot.buffer =
+            slot.home != nullptr ? buffer_of(slot.home) : add_buffer(value(v).type, {value(v).size}, nullptr);
       }
       const int base = value(v).base;
       if (base != kNone && base != slot.victim) copy(slots_[base].buffer, slot.buffer);

@@ -39,8 +39,8 @@ void find_kernels(const FlatGraph& flat, std::vector<Stage>& stages) {
 }
 
 void find_epilogues(const FlatGraph& flat, std::vector<Stage>& stages) {
-  // A value is aligned if each element needs only the same element of its kernel's result. It escapes if anything
-  // else uses it.
+  // A value is aligned if each element needs only the same element of its kernel's result. It escapes if
+  // anything else uses it.
   const std::vector<bool> live = find_live(flat);
   std::vector<bool> aligned(stages.size());
   std::vector<bool> escapes(stages.size());
@@ -49,11 +49,13 @@ void find_epilogues(const FlatGraph& flat, std::vector<Stage>& stages) {
     if (!live[v]) continue;
     const Value& value = flat.values[v];
     const auto same_stage = [&](int input) { return stages[input].kernel == stages[v].kernel; };
-    const bool continues = value.kind == Kind::Apply && stages[v].kernel != kNone &&
-                           std::ranges::all_of(value.operands(), [&](int x) { return !same_stage(x) || aligned[x]; });
+    const bool continues =
+        value.kind == Kind::Apply && stages[v].kernel != kNone &&
+        std::ranges::all_of(value.operands(), [&](int x) { return !same_stage(x) || aligned[x]; });
     aligned[v] = continues || has_epilogue(value);
     if (value.kind == Kind::Extra) continue;
-    for (const int input : value.operands()) escapes[input] = escapes[input] || !continues || !same_stage(input);
+    for (const int input : value.operands())
+      escapes[input] = escapes[input] || !continues || !same_stage(input);
   }
 
   // An epilogue goes on until a value escapes.
@@ -61,7 +63,8 @@ void find_epilogues(const FlatGraph& flat, std::vector<Stage>& stages) {
   for (size_t v = 0; v < stages.size(); ++v) {
     if (!aligned[v]) continue;
     const Value& value = flat.values[v];
-    if (has_epilogue(value) || std::ranges::any_of(value.operands(), [&](int input) { return open[input]; })) {
+    if (has_epilogue(value) ||
+        std::ranges::any_of(value.operands(), [&](int input) { return open[input]; })) {
       stages[v].ends_epilogue = escapes[v];
       open[v] = !escapes[v];
     }
@@ -74,7 +77,8 @@ int64_t work_of(Op op) {
 }
 
 void estimate_work(const FlatGraph& flat, std::vector<Stage>& stages) {
-  constexpr int64_t kMostWork = 1 << 20;  // Shared inputs count once for each path, which can double at each value.
+  constexpr int64_t kMostWork =
+      1 << 20;  // Shared inputs count once for each path, which can double at each value.
   const auto needed = [&](int input) { return stages[input].ends_epilogue ? 0 : stages[input].work; };
   for (size_t v = 0; v < stages.size(); ++v) {
     const Value& value = flat.values[v];

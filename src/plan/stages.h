@@ -12,7 +12,8 @@ constexpr int64_t kCheapWork = 16;
 
 // Where a value stands between the tuned kernels: products, attention and sampling.
 struct Stage {
-  // The last tuned kernel that it depends on, or kNone. Products with one left side count as the first of them.
+  // The last tuned kernel that it depends on, or kNone. Products with one left side count as the first of
+  // them.
   int kernel = kNone;
   // It is where a chain of element-wise work on that kernel's result ends, so storing it costs no step.
   bool ends_epilogue = false;

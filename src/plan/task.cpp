@@ -74,7 +74,8 @@ std::vector<Touch> touches(Step& step) {
     for (Access& load : expr->loads) {
       if (load.buffer != kNone) all.push_back({&load.buffer, false, false, &load, expr});
     }
-    for (Store& store : expr->stores) all.push_back({&store.access.buffer, true, store.per_row, &store.access, expr});
+    for (Store& store : expr->stores)
+      all.push_back({&store.access.buffer, true, store.per_row, &store.access, expr});
   }
   if (auto* product = std::get_if<ProductStep>(&step.work)) {
     for (Segment& segment : product->segments) {
@@ -88,8 +89,9 @@ std::vector<Touch> touches(Step& step) {
                            {&attention->sequences.buffer},
                            {&attention->positions.buffer}});
   } else if (auto* sample = std::get_if<SampleStep>(&step.work)) {
-    all.insert(all.end(),
-               {{&sample->settings.buffer}, {&sample->choice.buffer, true}, {&sample->log_probability.buffer, true}});
+    all.insert(all.end(), {{&sample->settings.buffer},
+                           {&sample->choice.buffer, true},
+                           {&sample->log_probability.buffer, true}});
   }
   return all;
 }

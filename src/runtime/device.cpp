@@ -59,7 +59,8 @@ Device Device::open(std::string_view id) {
 
   const bool needs_vulkan = id == "auto" || id.starts_with("vulkan");
   const std::vector<DeviceInfo> candidates = needs_vulkan ? list_devices() : std::vector{cpu::device_info()};
-  for (const DeviceInfo& info : candidates) debug(Debug::Devices, "found {}: {} {}", info.id, info.name, info.problem);
+  for (const DeviceInfo& info : candidates)
+    debug(Debug::Devices, "found {}: {} {}", info.id, info.name, info.problem);
   const DeviceInfo& chosen = choose_device(id, candidates);
   debug(Debug::Devices, "'{}' is {}", id, chosen.id);
   if (!devices.contains(chosen.id)) {

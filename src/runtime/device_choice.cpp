@@ -16,7 +16,8 @@ const DeviceInfo& choose_device(std::string_view id, std::span<const DeviceInfo>
   if (api == "cuda" || api == "webgpu") {
     fail("device '{}': this version of Rondo has no {} back end; use auto, cpu or vulkan[:N]", id, api);
   }
-  if (id != "auto" && id != "cpu" && api != "vulkan") fail("unknown device '{}'; use auto, cpu or vulkan[:N]", id);
+  if (id != "auto" && id != "cpu" && api != "vulkan")
+    fail("unknown device '{}'; use auto, cpu or vulkan[:N]", id);
 
   const DeviceInfo* best = nullptr;
   const DeviceInfo* unusable = nullptr;

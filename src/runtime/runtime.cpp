@@ -18,11 +18,12 @@ double milliseconds_since(Clock::time_point start) {
   return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
 }
 
-std::shared_ptr<const planner::Planned> plan_for(std::span<const planner::Output> outputs, const Target& target,
-                                                 bool specialized) {
+std::shared_ptr<const planner::Planned> plan_for(std::span<const planner::Output> outputs,
+                                                 const Target& target, bool specialized) {
   const Clock::time_point start = Clock::now();
   auto planned = std::make_shared<planner::Planned>(planner::make_plan(outputs, target, specialized));
-  debug(Debug::Timings, "planned {} steps in {:.2f} ms", planned->plan.steps.size(), milliseconds_since(start));
+  debug(Debug::Timings, "planned {} steps in {:.2f} ms", planned->plan.steps.size(),
+        milliseconds_since(start));
   if (debugging(Debug::Plans)) debug(Debug::Plans, "{}", describe(planned->plan));
   return planned;
 }
@@ -44,17 +45,17 @@ void Device::synchronize() const {
 std::shared_ptr<graph::Memory> Runtime::allocate(DType type, Shape shape) {
   const int64_t bytes = graph::device_bytes(type, numel(shape));
   if (bytes > backend_->target().max_buffer_bytes) {
-    fail("a tensor of {} {} needs {} bytes, but the largest buffer of {} has {}", name(type), to_string(shape), bytes,
-         backend_->info().id, backend_->target().max_buffer_bytes);
+    fail("a tensor of {} {} needs {} bytes, but the largest buffer of {} has {}", name(type),
+         to_string(shape), bytes, backend_->info().id, backend_->target().max_buffer_bytes);
   }
-  return std::make_shared<graph::Memory>(
-      graph::Memory{type, std::move(shape), false, backend_, bytes == 0 ? nullptr : backend_->allocate(bytes)});
+  return std::make_shared<graph::Memory>(graph::Memory{type, std::move(shape), false, backend_,
+                                                       bytes == 0 ? nullptr : backend_->allocate(bytes)});
 }
 
 std::shared_ptr<graph::Memory> Runtime::upload_weights(DType type, int64_t rows, int64_t columns,
                                                        std::span<const std::byte> blocks) {
-  return std::make_shared<graph::Memory>(
-      graph::Memory{type, {rows, columns}, false, backend_, backend_->upload_weights(type, rows, columns, blocks)});
+  return std::make_shared<graph::Memory>(graph::Memory{
+      type, {rows, columns}, false, backend_, backend_->upload_weights(type, rows, columns, blocks)});
 }
 
 void Runtime::flush() {
@@ -62,7 +63,8 @@ void Runtime::flush() {
   if (pending_.empty()) return;
   std::vector<planner::Output> outputs;
   for (const Storage* storage : pending_) {
-    outputs.push_back({storage->value_, storage->memory_ ? storage->memory_ : allocate(storage->type(), storage->shape())});
+    outputs.push_back(
+        {storage->value_, storage->memory_ ? storage->memory_ : allocate(storage->type(), storage->shape())});
   }
 
   // No other value reads fresh memory, so it can be filled ahead of the plan.
@@ -88,7 +90,8 @@ bool Runtime::transfer(const planner::Output& output) {
     backend_->copy(*node.memory->buffer, 0, *output.memory->buffer, 0, bytes);
     return true;
   }
-  if (node.kind != graph::Kind::Constant || bytes > kLargestFill || (node.bits != 0 && bytes != 4 * count)) return false;
+  if (node.kind != graph::Kind::Constant || bytes > kLargestFill || (node.bits != 0 && bytes != 4 * count))
+    return false;
   const std::vector<uint32_t> words(count, node.bits);
   backend_->write(*output.memory->buffer, 0, std::as_bytes(std::span(words)).first(bytes));
   return true;

@@ -34,7 +34,8 @@ std::shared_ptr<Storage> Storage::state(const Device& device, std::shared_ptr<gr
   return storage;
 }
 
-std::shared_ptr<Storage> Storage::packed(const Device& device, const std::vector<std::shared_ptr<graph::Memory>>& parts) {
+std::shared_ptr<Storage> Storage::packed(const Device& device,
+                                         const std::vector<std::shared_ptr<graph::Memory>>& parts) {
   auto storage = std::make_shared<Storage>(device, parts[0]->type, Shape{0, parts[0]->shape[1]});
   for (const auto& part : parts) {
     storage->shape_[0] += part->shape[0];
@@ -96,7 +97,8 @@ graph::Memory& Storage::for_writing(bool discard) {
 }
 
 Trace::Trace() : id_(++traces_begun) {
-  if (current_trace != nullptr) fail("a program can be called inside a compiled function, but not prepared or replayed");
+  if (current_trace != nullptr)
+    fail("a program can be called inside a compiled function, but not prepared or replayed");
   current_trace = this;
 }
 
@@ -122,7 +124,8 @@ void Trace::meet(const Device& device) {
 std::vector<planner::Output> Trace::mutations() const {
   std::vector<planner::Output> outputs;
   outputs.reserve(mutated_.size());
-  for (const std::shared_ptr<Storage>& storage : mutated_) outputs.push_back({storage->value_, storage->memory_});
+  for (const std::shared_ptr<Storage>& storage : mutated_)
+    outputs.push_back({storage->value_, storage->memory_});
   return outputs;
 }
 

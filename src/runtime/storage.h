@@ -12,8 +12,8 @@
 
 namespace rondo {
 
-// An array that changes over time: each version is a node. Once it has memory it keeps that memory, which is how
-// programs capture it. A version that is not in its memory yet is pending.
+// An array that changes over time: each version is a node. Once it has memory it keeps that memory, which is
+// how programs capture it. A version that is not in its memory yet is pending.
 //
 // Storage made during a trace has no memory, and cannot be used after it.
 class Storage : public std::enable_shared_from_this<Storage> {
@@ -23,7 +23,8 @@ class Storage : public std::enable_shared_from_this<Storage> {
   // Over this memory. During a trace, it is as if it had been made before.
   static std::shared_ptr<Storage> state(const Device& device, std::shared_ptr<graph::Memory> memory);
   // A read-only matrix, in runs of rows.
-  static std::shared_ptr<Storage> packed(const Device& device, const std::vector<std::shared_ptr<graph::Memory>>& parts);
+  static std::shared_ptr<Storage> packed(const Device& device,
+                                         const std::vector<std::shared_ptr<graph::Memory>>& parts);
 
   Storage(Device device, DType type, Shape shape);
   ~Storage();
@@ -59,7 +60,7 @@ class Storage : public std::enable_shared_from_this<Storage> {
   std::shared_ptr<graph::Memory> memory_;
   std::vector<graph::NodePtr> parts_;
   std::optional<std::list<Storage*>::iterator> pending_;
-  uint64_t trace_ = 0;    // The trace that made it, if any.
+  uint64_t trace_ = 0;     // The trace that made it, if any.
   bool recorded_ = false;  // The present trace has mutated it.
 };
 

@@ -15,8 +15,10 @@ namespace {
 using graph::NodePtr;
 
 [[noreturn]] void fail_on_packed(std::string_view op, const Tensor& x) {
-  fail("{}: {} weights of shape {} are read-only, and only whole rows of them can be multiplied, selected or converted",
-       op, name(x.dtype()), to_string(x.shape()));
+  fail(
+      "{}: {} weights of shape {} are read-only, and only whole rows of them can be multiplied, selected or "
+      "converted",
+      op, name(x.dtype()), to_string(x.shape()));
 }
 
 std::pair<double, double> range_of(DType type) {
@@ -84,22 +86,26 @@ Tensor tensor_of(NodePtr node, const Device& device) {
 
 int check_axis(std::string_view op, const Tensor& x, int axis) {
   TensorAccess::storage(x);
-  if (axis < -x.dim() || axis >= x.dim()) fail("{}: there is no axis {} in shape {}", op, axis, to_string(x.shape()));
+  if (axis < -x.dim() || axis >= x.dim())
+    fail("{}: there is no axis {} in shape {}", op, axis, to_string(x.shape()));
   return axis < 0 ? axis + x.dim() : axis;
 }
 
 void check_same_device(std::string_view op, const Tensor& a, const Tensor& b) {
   if (a.device() != b.device()) {
-    fail("{}: the tensors are on different devices, {} and {}", op, a.device().info().id, b.device().info().id);
+    fail("{}: the tensors are on different devices, {} and {}", op, a.device().info().id,
+         b.device().info().id);
   }
 }
 
 void check_float(std::string_view op, const Tensor& x) {
-  if (!is_float(x.dtype())) fail("{}: expected a float tensor, got {} {}", op, name(x.dtype()), to_string(x.shape()));
+  if (!is_float(x.dtype()))
+    fail("{}: expected a float tensor, got {} {}", op, name(x.dtype()), to_string(x.shape()));
 }
 
 void check_plain_type(std::string_view op, DType type) {
-  if (is_quantized(type)) fail("{}: {} is a weight format, which only Tensor::from_weights makes", op, name(type));
+  if (is_quantized(type))
+    fail("{}: {} is a weight format, which only Tensor::from_weights makes", op, name(type));
 }
 
 DType promote(std::string_view op, DType a, DType b) {
@@ -110,7 +116,8 @@ DType promote(std::string_view op, DType a, DType b) {
     const DType other = a == DType::U8 ? b : a;
     return other == DType::I8 ? DType::I32 : other;
   }
-  if (a == DType::U32 || b == DType::U32) fail("{}: no type holds both {} and {}; convert one", op, name(a), name(b));
+  if (a == DType::U32 || b == DType::U32)
+    fail("{}: no type holds both {} and {}; convert one", op, name(a), name(b));
   return a == DType::I64 || b == DType::I64 ? DType::I64 : DType::I32;
 }
 
@@ -130,7 +137,9 @@ Shape broadcast_shapes(std::string_view op, const Shape& a, const Shape& b) {
 
 View broadcast_view(std::string_view op, View view, const Shape& shape) {
   if (view.shape == shape) return view;
-  const auto fail_to_fit = [&] { fail("{}: shape {} does not broadcast to {}", op, to_string(view.shape), to_string(shape)); };
+  const auto fail_to_fit = [&] {
+    fail("{}: shape {} does not broadcast to {}", op, to_string(view.shape), to_string(shape));
+  };
   if (view.shape.size() > shape.size()) fail_to_fit();
   const size_t added = shape.size() - view.shape.size();
   Shape strides(shape.size(), 0);
@@ -171,13 +180,15 @@ NodePtr operand_node(std::string_view op, const Operand& x, DType type, const Sh
   if (x.is_number()) return constant_node(op, x.number(), type, shape);
   const Tensor& tensor = x.tensor();
   const NodePtr& whole = storage_value(op, tensor);
-  if (tensor.dtype() == type) return graph::view_of(whole, broadcast_view(op, TensorAccess::view(tensor), shape));
+  if (tensor.dtype() == type)
+    return graph::view_of(whole, broadcast_view(op, TensorAccess::view(tensor), shape));
   return graph::view_of(graph::cast(graph::view_of(whole, TensorAccess::view(tensor)), type),
                         broadcast_view(op, graph::row_major(tensor.shape()), shape));
 }
 
 NodePtr index_node(std::string_view op, const Tensor& index, const Shape& shape) {
-  if (!is_integer(index.dtype())) fail("{}: expected integers, got {} {}", op, name(index.dtype()), to_string(index.shape()));
+  if (!is_integer(index.dtype()))
+    fail("{}: expected integers, got {} {}", op, name(index.dtype()), to_string(index.shape()));
   return operand_node(op, index, DType::I32, shape);
 }
 
@@ -189,8 +200,11 @@ NodePtr concatenate(const std::vector<NodePtr>& parts, int axis, const Shape& sh
   for (const NodePtr& part : parts) {
     place.shape = part->shape;
     if (numel(part->shape) == 0) continue;
-    whole = graph::make_node(
-        {.kind = graph::Kind::Update, .type = type, .shape = shape, .inputs = {std::move(whole), part}, .view = place});
+    whole = graph::make_node({.kind = graph::Kind::Update,
+                              .type = type,
+                              .shape = shape,
+                              .inputs = {std::move(whole), part},
+                              .view = place});
     place.offset += part->shape[axis] * place.strides[axis];
   }
   return whole;
@@ -202,7 +216,8 @@ std::vector<RowRun> row_runs(std::string_view op, const Tensor& matrix) {
   if (!storage.is_packed()) return {{storage.value(), view}};
 
   const int64_t columns = storage.shape()[1];
-  if (matrix.dim() != 2 || view.shape[1] != columns || view.offset % columns != 0 || !graph::is_contiguous(view)) {
+  if (matrix.dim() != 2 || view.shape[1] != columns || view.offset % columns != 0 ||
+      !graph::is_contiguous(view)) {
     fail_on_packed(op, matrix);
   }
   const int64_t begin = view.offset / columns;
@@ -212,7 +227,9 @@ std::vector<RowRun> row_runs(std::string_view op, const Tensor& matrix) {
   for (const NodePtr& part : storage.parts()) {
     const int64_t first = std::max(begin, part_begin);
     const int64_t rows = std::min(end, part_begin + part->shape[0]) - first;
-    if (rows > 0) runs.push_back({part, graph::row_major({rows, columns}, (first - part_begin) * columns), first - begin});
+    if (rows > 0)
+      runs.push_back(
+          {part, graph::row_major({rows, columns}, (first - part_begin) * columns), first - begin});
     part_begin += part->shape[0];
   }
   if (runs.empty()) runs.push_back({storage.parts()[0], graph::row_major({0, columns})});

@@ -9,8 +9,8 @@
 #include "runtime/storage.h"
 #include "tensor/nodes.h"
 
-// What operations are written with. Making a tensor or mutating one may run pending work, which makes the nodes of
-// other tensors stale, so an operation does either only as its last act. `op` is its name in errors.
+// What operations are written with. Making a tensor or mutating one may run pending work, which makes the
+// nodes of other tensors stale, so an operation does either only as its last act. `op` is its name in errors.
 namespace rondo {
 
 struct TensorAccess {
@@ -26,7 +26,9 @@ void check_same_device(std::string_view op, const Tensor& a, const Tensor& b);
 void check_float(std::string_view op, const Tensor& x);
 void check_plain_type(std::string_view op, DType type);
 
-constexpr bool is_integer(DType type) { return !is_float(type) && !is_quantized(type) && type != DType::Bool; }
+constexpr bool is_integer(DType type) {
+  return !is_float(type) && !is_quantized(type) && type != DType::Bool;
+}
 DType promote(std::string_view op, DType a, DType b);
 Shape broadcast_shapes(std::string_view op, const Shape& a, const Shape& b);
 View broadcast_view(std::string_view op, View view, const Shape& shape);

@@ -20,7 +20,8 @@ NodePtr with_word(Op op, const NodePtr& x, uint32_t word) {
 // Threefry-2x32 with 20 rounds (Salmon, Moraes, Dror and Shaw, 2011).
 Words threefry(const Words& key, Words x) {
   constexpr std::array<uint32_t, 8> kRotations = {13, 15, 26, 6, 17, 29, 16, 24};
-  const std::array keys = {key[0], key[1], with_word(Op::Xor, graph::apply(Op::Xor, {key[0], key[1]}), 0x1BD11BDA)};
+  const std::array keys = {key[0], key[1],
+                           with_word(Op::Xor, graph::apply(Op::Xor, {key[0], key[1]}), 0x1BD11BDA)};
   const auto inject = [&](uint32_t count) {
     x[0] = graph::apply(Op::Add, {x[0], keys[count % 3]});
     x[1] = graph::apply(Op::Add, {x[1], with_word(Op::Add, keys[(count + 1) % 3], count)});
@@ -29,8 +30,8 @@ Words threefry(const Words& key, Words x) {
   for (uint32_t round = 0; round < 20; ++round) {
     const uint32_t bits = kRotations[round % 8];
     x[0] = graph::apply(Op::Add, {x[0], x[1]});
-    const NodePtr rotated =
-        graph::apply(Op::Or, {with_word(Op::ShiftLeft, x[1], bits), with_word(Op::ShiftRight, x[1], 32 - bits)});
+    const NodePtr rotated = graph::apply(
+        Op::Or, {with_word(Op::ShiftLeft, x[1], bits), with_word(Op::ShiftRight, x[1], 32 - bits)});
     x[1] = graph::apply(Op::Xor, {rotated, x[0]});
     if (round % 4 == 3) inject(round / 4 + 1);
   }
@@ -46,7 +47,9 @@ NodePtr fraction(const NodePtr& word) {
   return with_number(Op::Mul, graph::cast(with_word(Op::ShiftRight, word, 8), DType::F32), 0x1p-24);
 }
 
-NodePtr iota(Shape shape) { return graph::make_node({.kind = graph::Kind::Iota, .type = DType::I32, .shape = std::move(shape)}); }
+NodePtr iota(Shape shape) {
+  return graph::make_node({.kind = graph::Kind::Iota, .type = DType::I32, .shape = std::move(shape)});
+}
 
 // Two random words for each element. Advances the device's generator.
 Words draw(const Shape& shape, const Device& device) {
@@ -77,12 +80,15 @@ Tensor full(Shape shape, double value, DType type, const Device& device) {
   return tensor_of(constant_node("full", value, type, std::move(shape)), device);
 }
 
-Tensor zeros(Shape shape, DType type, const Device& device) { return full(std::move(shape), 0, type, device); }
+Tensor zeros(Shape shape, DType type, const Device& device) {
+  return full(std::move(shape), 0, type, device);
+}
 Tensor ones(Shape shape, DType type, const Device& device) { return full(std::move(shape), 1, type, device); }
 
 Tensor arange(int64_t count, DType type, const Device& device) {
   check_plain_type("arange", type);
-  if (count < 0 || count > INT32_MAX) fail("arange: the count is {}, but must be from 0 to {}", count, INT32_MAX);
+  if (count < 0 || count > INT32_MAX)
+    fail("arange: the count is {}, but must be from 0 to {}", count, INT32_MAX);
   return tensor_of(graph::cast(iota({count}), type), device);
 }
 
@@ -94,8 +100,10 @@ Tensor randn(Shape shape, const Device& device) {
   const NodePtr positive = with_number(Op::Add, fraction(words[0]), 0x1p-24);
   // An inexact logarithm may be positive near 1.
   const NodePtr square = with_number(Op::Max, with_number(Op::Mul, graph::apply(Op::Log, {positive}), -2), 0);
-  const NodePtr angle = with_number(Op::Mul, with_number(Op::Sub, fraction(words[1]), 0.5), 2 * std::numbers::pi);
-  return tensor_of(graph::apply(Op::Mul, {graph::apply(Op::Sqrt, {square}), graph::apply(Op::Cos, {angle})}), device);
+  const NodePtr angle =
+      with_number(Op::Mul, with_number(Op::Sub, fraction(words[1]), 0.5), 2 * std::numbers::pi);
+  return tensor_of(graph::apply(Op::Mul, {graph::apply(Op::Sqrt, {square}), graph::apply(Op::Cos, {angle})}),
+                   device);
 }
 
 void manual_seed(uint64_t seed, const Device& device) {

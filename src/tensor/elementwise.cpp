@@ -49,7 +49,9 @@ struct Frame {
     if (first == nullptr) fail("{}: expected a tensor among the arguments", op);
   }
 
-  Tensor result(NodePtr node, DType type) const { return tensor_of(graph::cast(std::move(node), type), first->device()); }
+  Tensor result(NodePtr node, DType type) const {
+    return tensor_of(graph::cast(std::move(node), type), first->device());
+  }
 
   const Tensor* first = nullptr;
   Shape shape;
@@ -69,7 +71,8 @@ Tensor unary(std::string_view op, Op code, Domain domain, const Tensor& x) {
 Tensor binary(std::string_view op, Op code, Domain domain, const Operand& a, const Operand& b) {
   const Frame frame(op, {&a, &b});
   const DType type = in_domain(op, domain, common_type(op, a, b));
-  return frame.result(graph::apply(code, {held(op, a, type, frame.shape), held(op, b, type, frame.shape)}), type);
+  return frame.result(graph::apply(code, {held(op, a, type, frame.shape), held(op, b, type, frame.shape)}),
+                      type);
 }
 
 // For bool, `logical` takes the place of `code`.
@@ -83,7 +86,8 @@ Tensor compare(std::string_view op, Op code, const Operand& a, const Operand& b,
   const DType type = in_domain(op, Domain::Numbers, common_type(op, a, b));
   // A number is rounded as a narrow float is, so that a tensor filled with 0.1 equals 0.1.
   const auto side = [&](const Operand& x) {
-    return graph::cast(operand_node(op, x, is_float(type) ? type : held_type(type), frame.shape), held_type(type));
+    return graph::cast(operand_node(op, x, is_float(type) ? type : held_type(type), frame.shape),
+                       held_type(type));
   };
   return frame.result(graph::apply(code, {side(swapped ? b : a), side(swapped ? a : b)}), DType::Bool);
 }
@@ -111,36 +115,54 @@ Tensor cos(const Tensor& x) { return unary("cos", Op::Cos, Domain::Floats, x); }
 Tensor tanh(const Tensor& x) { return unary("tanh", Op::Tanh, Domain::Floats, x); }
 Tensor erf(const Tensor& x) { return unary("erf", Op::Erf, Domain::Floats, x); }
 Tensor sigmoid(const Tensor& x) { return unary("sigmoid", Op::Sigmoid, Domain::Floats, x); }
-Tensor floor(const Tensor& x) { return is_float(x.dtype()) ? unary("floor", Op::Floor, Domain::Floats, x) : x.clone(); }
-Tensor round(const Tensor& x) { return is_float(x.dtype()) ? unary("round", Op::Round, Domain::Floats, x) : x.clone(); }
+Tensor floor(const Tensor& x) {
+  return is_float(x.dtype()) ? unary("floor", Op::Floor, Domain::Floats, x) : x.clone();
+}
+Tensor round(const Tensor& x) {
+  return is_float(x.dtype()) ? unary("round", Op::Round, Domain::Floats, x) : x.clone();
+}
 
 Tensor popcount(const Tensor& x) {
   // An i8 is held with its sign extended.
-  return unary("popcount", Op::Popcount, Domain::Integers, x.dtype() == DType::I8 ? x.to(DType::U8) : x).to(x.dtype());
+  return unary("popcount", Op::Popcount, Domain::Integers, x.dtype() == DType::I8 ? x.to(DType::U8) : x)
+      .to(x.dtype());
 }
 
 Tensor bitcast(const Tensor& x, DType type) {
-  const auto is_word = [](DType other) { return other == DType::F32 || other == DType::I32 || other == DType::U32; };
+  const auto is_word = [](DType other) {
+    return other == DType::F32 || other == DType::I32 || other == DType::U32;
+  };
   if (!is_word(x.dtype()) || !is_word(type)) {
     fail("bitcast: cannot make {} from {}; both must be f32, i32 or u32", name(type), name(x.dtype()));
   }
   if (type == x.dtype()) return x.clone();
-  return tensor_of(
-      graph::make_node({.kind = graph::Kind::Apply, .type = type, .shape = x.shape(), .inputs = {node_of(x)}, .op = Op::Bitcast}),
-      x.device());
+  return tensor_of(graph::make_node({.kind = graph::Kind::Apply,
+                                     .type = type,
+                                     .shape = x.shape(),
+                                     .inputs = {node_of(x)},
+                                     .op = Op::Bitcast}),
+                   x.device());
 }
 
 Tensor operator+(const Operand& a, const Operand& b) { return arithmetic("add", Op::Add, Op::Or, a, b); }
 Tensor operator-(const Operand& a, const Operand& b) { return binary("sub", Op::Sub, Domain::Numbers, a, b); }
 Tensor operator*(const Operand& a, const Operand& b) { return arithmetic("mul", Op::Mul, Op::And, a, b); }
 Tensor operator/(const Operand& a, const Operand& b) { return binary("div", Op::Div, Domain::Floats, a, b); }
-Tensor floor_divide(const Operand& a, const Operand& b) { return floor(binary("floor_divide", Op::Div, Domain::Numbers, a, b)); }
-Tensor operator%(const Operand& a, const Operand& b) { return binary("remainder", Op::Mod, Domain::Integers, a, b); }
+Tensor floor_divide(const Operand& a, const Operand& b) {
+  return floor(binary("floor_divide", Op::Div, Domain::Numbers, a, b));
+}
+Tensor operator%(const Operand& a, const Operand& b) {
+  return binary("remainder", Op::Mod, Domain::Integers, a, b);
+}
 Tensor operator&(const Operand& a, const Operand& b) { return binary("and", Op::And, Domain::Bits, a, b); }
 Tensor operator|(const Operand& a, const Operand& b) { return binary("or", Op::Or, Domain::Bits, a, b); }
 Tensor operator^(const Operand& a, const Operand& b) { return binary("xor", Op::Xor, Domain::Bits, a, b); }
-Tensor operator<<(const Operand& a, const Operand& b) { return binary("shift", Op::ShiftLeft, Domain::Integers, a, b); }
-Tensor operator>>(const Operand& a, const Operand& b) { return binary("shift", Op::ShiftRight, Domain::Integers, a, b); }
+Tensor operator<<(const Operand& a, const Operand& b) {
+  return binary("shift", Op::ShiftLeft, Domain::Integers, a, b);
+}
+Tensor operator>>(const Operand& a, const Operand& b) {
+  return binary("shift", Op::ShiftRight, Domain::Integers, a, b);
+}
 Tensor operator==(const Operand& a, const Operand& b) { return compare("eq", Op::Equal, a, b); }
 Tensor operator!=(const Operand& a, const Operand& b) { return compare("ne", Op::NotEqual, a, b); }
 Tensor operator<(const Operand& a, const Operand& b) { return compare("lt", Op::Less, a, b); }
@@ -151,16 +173,20 @@ Tensor maximum(const Operand& a, const Operand& b) { return arithmetic("maximum"
 Tensor minimum(const Operand& a, const Operand& b) { return arithmetic("minimum", Op::Min, Op::And, a, b); }
 Tensor pow(const Operand& a, const Operand& b) { return binary("pow", Op::Pow, Domain::Floats, a, b); }
 Tensor atan2(const Operand& a, const Operand& b) { return binary("atan2", Op::Atan2, Domain::Floats, a, b); }
-Tensor clamp(const Tensor& x, const Operand& low, const Operand& high) { return minimum(maximum(x, low), high); }
+Tensor clamp(const Tensor& x, const Operand& low, const Operand& high) {
+  return minimum(maximum(x, low), high);
+}
 
 Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
-  if (condition.dtype() != DType::Bool) fail("where: the condition is {}, but must be bool", name(condition.dtype()));
+  if (condition.dtype() != DType::Bool)
+    fail("where: the condition is {}, but must be bool", name(condition.dtype()));
   const Operand chooser = condition;
   const Frame frame("where", {&chooser, &a, &b});
   const DType type = common_type("where", a, b);
-  return frame.result(graph::apply(Op::Select, {held("where", chooser, DType::Bool, frame.shape),
-                                                held("where", a, type, frame.shape), held("where", b, type, frame.shape)}),
-                      type);
+  return frame.result(
+      graph::apply(Op::Select, {held("where", chooser, DType::Bool, frame.shape),
+                                held("where", a, type, frame.shape), held("where", b, type, frame.shape)}),
+      type);
 }
 
 Tensor relu(const Tensor& x) { return maximum(x, 0); }

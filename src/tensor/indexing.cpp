@@ -36,8 +36,11 @@ Selection slices(std::string_view op, const View& x, int axis, const Tensor& ind
 Selection elements(std::string_view op, const Tensor& x, int axis, const Tensor& index) {
   View view = TensorAccess::view(x);
   bool fits = index.dim() == x.dim();
-  for (int other = 0; fits && other < x.dim(); ++other) fits = other == axis || index.size(other) <= x.size(other);
-  if (!fits) fail("{}: an index of shape {} does not fit shape {}", op, to_string(index.shape()), to_string(x.shape()));
+  for (int other = 0; fits && other < x.dim(); ++other)
+    fits = other == axis || index.size(other) <= x.size(other);
+  if (!fits)
+    fail("{}: an index of shape {} does not fit shape {}", op, to_string(index.shape()),
+         to_string(x.shape()));
   view.shape = index.shape();
   const int64_t stride = std::exchange(view.strides[axis], 0);
   return {view, index_node(op, index, view.shape), stride, x.size(axis)};
@@ -59,7 +62,8 @@ NodePtr gather_packed_rows(const Tensor& matrix, const Tensor& index) {
   for (const RowRun& run : row_runs("index_select", matrix)) {
     Selection rows = slices("index_select", run.view, 0, index);
     if (run.first != 0) {
-      rows.index = graph::apply(Op::Sub, {rows.index, graph::constant(DType::I32, rows.view.shape, run.first)});
+      rows.index =
+          graph::apply(Op::Sub, {rows.index, graph::constant(DType::I32, rows.view.shape, run.first)});
     }
     const NodePtr part = graph::cast(gather_node(run.node, rows), DType::F32);
     total = total == nullptr ? part : graph::apply(Op::Add, {total, part});
@@ -78,11 +82,18 @@ void update(std::string_view op, const Tensor& x, const Selection& selection, co
   }
 
   const NodePtr values = operand_node(op, source, x.dtype(), selection.view.shape);
-  graph::Node node{.kind = Kind::Update, .type = base->type, .shape = base->shape, .inputs = {base, values},
-                   .view = selection.view, .index_stride = selection.stride, .index_limit = selection.limit};
+  graph::Node node{.kind = Kind::Update,
+                   .type = base->type,
+                   .shape = base->shape,
+                   .inputs = {base, values},
+                   .view = selection.view,
+                   .index_stride = selection.stride,
+                   .index_limit = selection.limit};
   if (selection.index != nullptr) node.inputs.push_back(selection.index);
-  const bool replaces_all = selection.index == nullptr && x.numel() == numel(base->shape) && x.is_contiguous();
-  TensorAccess::storage(x).assign(replaces_all ? graph::reshape(values, base->shape) : graph::make_node(std::move(node)));
+  const bool replaces_all =
+      selection.index == nullptr && x.numel() == numel(base->shape) && x.is_contiguous();
+  TensorAccess::storage(x).assign(replaces_all ? graph::reshape(values, base->shape)
+                                               : graph::make_node(std::move(node)));
   Runtime::of(x.device()).count_operation();
 }
 
@@ -99,8 +110,10 @@ const Tensor& combine(std::string_view op, const Tensor& x, const Tensor& result
 Tensor index_select(const Tensor& x, int axis, const Tensor& index) {
   axis = check_axis("index_select", x, axis);
   check_same_device("index_select", x, index);
-  if (axis == 0 && TensorAccess::storage(x).is_packed()) return tensor_of(gather_packed_rows(x, index), x.device());
-  return tensor_of(gather_node(storage_value("index_select", x), slices("index_select", TensorAccess::view(x), axis, index)),
+  if (axis == 0 && TensorAccess::storage(x).is_packed())
+    return tensor_of(gather_packed_rows(x, index), x.device());
+  return tensor_of(gather_node(storage_value("index_select", x),
+                               slices("index_select", TensorAccess::view(x), axis, index)),
                    x.device());
 }
 
@@ -150,7 +163,8 @@ Tensor cat(const std::vector<Tensor>& parts, int axis) {
     Shape others = part.shape();
     if (others.size() == shape.size()) others[axis] = shape[axis];
     if (others != shape) {
-      fail("cat: shapes {} and {} differ outside axis {}", to_string(parts[0].shape()), to_string(part.shape()), axis);
+      fail("cat: shapes {} and {} differ outside axis {}", to_string(parts[0].shape()),
+           to_string(part.shape()), axis);
     }
     shape[axis] += part.size(axis);
     type = promote("cat", type, part.dtype());

@@ -50,8 +50,8 @@ NodePtr apply_matrix(std::string_view op, const Tensor& x, const Tensor& weight)
 NodePtr cache_node(std::string_view op, const Tensor& cache) {
   if (cache.dtype() != DType::F16 || cache.dim() != 4 || cache.numel() == 0 || !cache.is_contiguous() ||
       cache.numel() != numel(TensorAccess::storage(cache).shape())) {
-    fail("{}: a cache is a whole f16 tensor [pages, page_size, kv_heads, head_width], got {} {}", op, name(cache.dtype()),
-         to_string(cache.shape()));
+    fail("{}: a cache is a whole f16 tensor [pages, page_size, kv_heads, head_width], got {} {}", op,
+         name(cache.dtype()), to_string(cache.shape()));
   }
   return graph::reshape(storage_value(op, cache), cache.shape());
 }
@@ -62,7 +62,8 @@ void add_places(std::string_view op, graph::Node& node, const Tensor& x, const P
   if (tokens.page_table.dim() != 2 || tokens.page_table.numel() == 0 || tokens.sequences.shape() != count ||
       tokens.positions.shape() != count) {
     fail("{}: {} tokens do not fit a page table {}, sequences {} and positions {}", op, count[0],
-         to_string(tokens.page_table.shape()), to_string(tokens.sequences.shape()), to_string(tokens.positions.shape()));
+         to_string(tokens.page_table.shape()), to_string(tokens.sequences.shape()),
+         to_string(tokens.positions.shape()));
   }
   for (const Tensor* indices : {&tokens.page_table, &tokens.sequences, &tokens.positions}) {
     check_same_device(op, x, *indices);
@@ -79,7 +80,8 @@ bool BatchInvariant::enabled() { return batch_invariant; }
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   check_sides("linear", x, weight);
   if (x.dim() == 0 || weight.dim() != 2 || weight.size(1) != x.size(-1)) {
-    fail("linear: expected x [..., in] and weight [out, in], got {} and {}", to_string(x.shape()), to_string(weight.shape()));
+    fail("linear: expected x [..., in] and weight [out, in], got {} and {}", to_string(x.shape()),
+         to_string(weight.shape()));
   }
   NodePtr y = apply_matrix("linear", x, weight);
   if (bias.defined()) {
@@ -95,11 +97,12 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
     fail("matmul: inner sizes differ: {} by {}", to_string(a.shape()), to_string(b.shape()));
   }
   if (b.dim() == 1) return matmul(a, b.unsqueeze(1)).squeeze(-1);
-  if (b.dim() == 2) return tensor_of(graph::cast(apply_matrix("matmul", a, b.transpose(0, 1)), a.dtype()), a.device());
+  if (b.dim() == 2)
+    return tensor_of(graph::cast(apply_matrix("matmul", a, b.transpose(0, 1)), a.dtype()), a.device());
   if (a.dim() == 1) return matmul(a.unsqueeze(0), b).squeeze(-2);
 
-  const Shape batch =
-      broadcast_shapes("matmul", {a.shape().begin(), a.shape().end() - 2}, {b.shape().begin(), b.shape().end() - 2});
+  const Shape batch = broadcast_shapes("matmul", {a.shape().begin(), a.shape().end() - 2},
+                                       {b.shape().begin(), b.shape().end() - 2});
   const auto batched = [&](int64_t rows, int64_t columns) {
     Shape shape = batch;
     shape.insert(shape.end(), {rows, columns});
@@ -108,15 +111,20 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
   const int64_t rows = a.size(-2);
   const int64_t inner = a.size(-1);
   const int64_t outputs = b.size(-1);
-  const Tensor right = b.transpose(-1, -2).expand(batched(outputs, inner)).reshape({numel(batch), outputs, inner});
-  const NodePtr left = graph::reshape(operand_node("matmul", a, DType::F32, batched(rows, inner)), {numel(batch), rows, inner});
+  const Tensor right =
+      b.transpose(-1, -2).expand(batched(outputs, inner)).reshape({numel(batch), outputs, inner});
+  const NodePtr left = graph::reshape(operand_node("matmul", a, DType::F32, batched(rows, inner)),
+                                      {numel(batch), rows, inner});
   const NodePtr y = product(left, storage_value("matmul", right), TensorAccess::view(right));
   return tensor_of(graph::cast(graph::reshape(y, batched(rows, outputs)), a.dtype()), a.device());
 }
 
 void paged_write(const Tensor& cache, const Tensor& values, const PagedTokens& tokens) {
   constexpr std::string_view kOp = "paged_write";
-  graph::Node node{.kind = Kind::PagedWrite, .type = DType::F16, .shape = cache.shape(), .inputs = {cache_node(kOp, cache)}};
+  graph::Node node{.kind = Kind::PagedWrite,
+                   .type = DType::F16,
+                   .shape = cache.shape(),
+                   .inputs = {cache_node(kOp, cache)}};
   check_same_device(kOp, cache, values);
   check_float(kOp, values);
   if (values.dim() != 3 || values.size(1) != cache.size(2) || values.size(2) != cache.size(3)) {
@@ -129,24 +137,26 @@ void paged_write(const Tensor& cache, const Tensor& values, const PagedTokens& t
   Runtime::of(cache.device()).count_operation();
 }
 
-Tensor paged_attention(const Tensor& query, const Tensor& keys, const Tensor& values, const PagedTokens& tokens,
-                       float scale) {
+Tensor paged_attention(const Tensor& query, const Tensor& keys, const Tensor& values,
+                       const PagedTokens& tokens, float scale) {
   constexpr std::string_view kOp = "paged_attention";
   check_float(kOp, query);
   check_same_device(kOp, query, keys);
   check_same_device(kOp, query, values);
   graph::Node node{.kind = Kind::PagedAttention,
                    .shape = query.shape(),
-                   .inputs = {operand_node(kOp, query, DType::F32, query.shape()), cache_node(kOp, keys), cache_node(kOp, values)},
+                   .inputs = {operand_node(kOp, query, DType::F32, query.shape()), cache_node(kOp, keys),
+                              cache_node(kOp, values)},
                    .batch_invariant = batch_invariant,
                    .distinct_sequences = tokens.distinct_sequences,
                    .scalar = scale};
   if (query.dim() != 3 || keys.shape() != values.shape() || query.size(2) != keys.size(3) ||
       query.size(1) % keys.size(2) != 0) {
-    fail("{}: a query {} does not fit keys {} and values {}", kOp, to_string(query.shape()), to_string(keys.shape()),
-         to_string(values.shape()));
+    fail("{}: a query {} does not fit keys {} and values {}", kOp, to_string(query.shape()),
+         to_string(keys.shape()), to_string(values.shape()));
   }
-  if (keys.size(1) % 64 != 0) fail("{}: the page size is {}, but must be a multiple of 64", kOp, keys.size(1));
+  if (keys.size(1) % 64 != 0)
+    fail("{}: the page size is {}, but must be a multiple of 64", kOp, keys.size(1));
   if (keys.size(3) % 8 != 0 || keys.size(3) > 256) {
     fail("{}: the head width is {}, but must be a multiple of 8, up to 256", kOp, keys.size(3));
   }

@@ -46,8 +46,8 @@ class Variant {
       const DType type = packed[i].dtype();
       if (packed[i].numel() == 0) continue;
       device_->backend().copy(*TensorAccess::storage(packed[i]).for_reading().buffer,
-                              graph::device_bytes(type, TensorAccess::view(packed[i]).offset), *inputs_[i]->buffer, 0,
-                              graph::device_bytes(type, packed[i].numel()));
+                              graph::device_bytes(type, TensorAccess::view(packed[i]).offset),
+                              *inputs_[i]->buffer, 0, graph::device_bytes(type, packed[i].numel()));
     }
   }
 
@@ -70,7 +70,8 @@ class Variant {
   // It is pending, so it is copied only if it is still alive when the device next runs something.
   Tensor snapshot(const Memory& memory) const { return tensor_of(graph::source(memory), *device_); }
 
-  std::vector<planner::Output> trace(const Program::Function& function, const std::vector<Tensor>& stand_ins) {
+  std::vector<planner::Output> trace(const Program::Function& function,
+                                     const std::vector<Tensor>& stand_ins) {
     const Trace trace;
     Kept kept;
     kept_nodes = &kept;
@@ -111,7 +112,8 @@ class Program::State {
   const Function& function() const { return function_; }
 
   Variant& select(const std::vector<Tensor>& inputs) {
-    if (Trace::current() != nullptr) fail("a program can be called inside a compiled function, but not prepared or replayed");
+    if (Trace::current() != nullptr)
+      fail("a program can be called inside a compiled function, but not prepared or replayed");
     Signature signature;
     for (const Tensor& input : inputs) signature.emplace_back(input.dtype(), input.shape());
     last_ = &variants_.try_emplace(std::move(signature), function_, inputs).first->second;
@@ -172,12 +174,14 @@ std::vector<StepTime> Program::profile() {
   Replay& replay = state().last().replay();
   const std::vector<double> seconds = replay.profile();
   std::vector<StepTime> times;
-  for (const Step& step : replay.plan().steps) times.push_back({step.label, seconds[times.size()], step.bytes, step.flops});
+  for (const Step& step : replay.plan().steps)
+    times.push_back({step.label, seconds[times.size()], step.bytes, step.flops});
   return times;
 }
 
 Tensor keep(const std::string& name, const Tensor& x) {
-  if (Trace::current() != nullptr && !kept_nodes->emplace(name, operand_node("keep", x, x.dtype(), x.shape())).second) {
+  if (Trace::current() != nullptr &&
+      !kept_nodes->emplace(name, operand_node("keep", x, x.dtype(), x.shape())).second) {
     fail("keep: the name '{}' is taken", name);
   }
   return x;

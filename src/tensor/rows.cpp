@@ -24,14 +24,16 @@ Tensor axis_last(const Tensor& x, int axis) {
 
 Tensor reduce(std::string_view op, Reduction reduction, const Tensor& x, int axis, bool keepdim) {
   axis = check_axis(op, x, axis);
-  if (reduction != Reduction::Sum && x.size(axis) == 0) fail("{}: axis {} of {} is empty", op, axis, to_string(x.shape()));
+  if (reduction != Reduction::Sum && x.size(axis) == 0)
+    fail("{}: axis {} of {} is empty", op, axis, to_string(x.shape()));
   const DType type = x.dtype();
   const Tensor rows = axis_last(x, axis);
-  const NodePtr input = operand_node(op, rows, type == DType::Bool ? DType::I32 : held_type(type), rows.shape());
+  const NodePtr input =
+      operand_node(op, rows, type == DType::Bool ? DType::I32 : held_type(type), rows.shape());
   Shape shape = rows.shape();
   shape.back() = 1;
-  const NodePtr reduced =
-      graph::make_node({.kind = Kind::Reduce, .type = input->type, .shape = shape, .inputs = {input}, .reduction = reduction});
+  const NodePtr reduced = graph::make_node(
+      {.kind = Kind::Reduce, .type = input->type, .shape = shape, .inputs = {input}, .reduction = reduction});
 
   shape.pop_back();
   if (keepdim) shape.insert(shape.begin() + axis, 1);
@@ -55,7 +57,8 @@ Tensor along(std::string_view op, Kind kind, const Tensor& x, int axis) {
   return over_rows(op, kind, x.transpose(axis, -1)).to(x.dtype()).transpose(axis, -1);
 }
 
-Tensor norm(std::string_view op, Kind kind, const Tensor& x, const Tensor& weight, const Tensor& bias, float epsilon) {
+Tensor norm(std::string_view op, Kind kind, const Tensor& x, const Tensor& weight, const Tensor& bias,
+            float epsilon) {
   for (const Tensor* parameter : {&weight, &bias}) {
     if (!parameter->defined()) continue;
     check_same_device(op, x, *parameter);
@@ -69,9 +72,15 @@ Tensor norm(std::string_view op, Kind kind, const Tensor& x, const Tensor& weigh
 
 }  // namespace
 
-Tensor sum(const Tensor& x, int axis, bool keepdim) { return reduce("sum", Reduction::Sum, x, axis, keepdim); }
-Tensor amax(const Tensor& x, int axis, bool keepdim) { return reduce("amax", Reduction::Max, x, axis, keepdim); }
-Tensor amin(const Tensor& x, int axis, bool keepdim) { return reduce("amin", Reduction::Min, x, axis, keepdim); }
+Tensor sum(const Tensor& x, int axis, bool keepdim) {
+  return reduce("sum", Reduction::Sum, x, axis, keepdim);
+}
+Tensor amax(const Tensor& x, int axis, bool keepdim) {
+  return reduce("amax", Reduction::Max, x, axis, keepdim);
+}
+Tensor amin(const Tensor& x, int axis, bool keepdim) {
+  return reduce("amin", Reduction::Min, x, axis, keepdim);
+}
 
 Tensor mean(const Tensor& x, int axis, bool keepdim) {
   check_float("mean", x);
@@ -110,15 +119,16 @@ Tensor rope(const Tensor& x, const Tensor& cos, const Tensor& sin, RopeLayout la
   check_float("rope", x);
   check_same_device("rope", x, cos);
   check_same_device("rope", x, sin);
-  if (x.dim() == 0 || x.size(-1) % 2 != 0) fail("rope: the last axis of {} must have an even size", to_string(x.shape()));
+  if (x.dim() == 0 || x.size(-1) % 2 != 0)
+    fail("rope: the last axis of {} must have an even size", to_string(x.shape()));
   Shape pairs = x.shape();
   pairs.back() /= 2;
-  const NodePtr rotated = graph::make_node({.kind = Kind::Rope,
-                                            .shape = x.shape(),
-                                            .inputs = {operand_node("rope", x, DType::F32, x.shape()),
-                                                       operand_node("rope", cos, DType::F32, pairs),
-                                                       operand_node("rope", sin, DType::F32, pairs)},
-                                            .adjacent = layout == RopeLayout::Adjacent});
+  const NodePtr rotated = graph::make_node(
+      {.kind = Kind::Rope,
+       .shape = x.shape(),
+       .inputs = {operand_node("rope", x, DType::F32, x.shape()),
+                  operand_node("rope", cos, DType::F32, pairs), operand_node("rope", sin, DType::F32, pairs)},
+       .adjacent = layout == RopeLayout::Adjacent});
   return tensor_of(graph::cast(rotated, x.dtype()), x.device());
 }
 
@@ -136,7 +146,8 @@ Sampled sample(const Tensor& scores, const Tensor& logits, const Tensor& setting
                                            .shape = {scores.size(0)},
                                            .inputs = {as_f32(scores), as_f32(logits), as_f32(settings)}});
   return {TensorAccess::whole(Storage::lazy(scores.device(), choice)),
-          tensor_of(graph::make_node({.kind = Kind::SampleLogProbability, .shape = choice->shape, .inputs = {choice}}),
+          tensor_of(graph::make_node(
+                        {.kind = Kind::SampleLogProbability, .shape = choice->shape, .inputs = {choice}}),
                     scores.device())};
 }
 

@@ -20,7 +20,8 @@ void check_byte_count(std::string_view op, DType type, const Shape& shape, size_
 }
 
 // Host data as a device holds it. `scratch` backs the result where the two differ.
-std::span<const std::byte> for_device(DType type, std::span<const std::byte> bytes, std::vector<std::byte>& scratch) {
+std::span<const std::byte> for_device(DType type, std::span<const std::byte> bytes,
+                                      std::vector<std::byte>& scratch) {
   if (type == DType::Bool) {
     for (const std::byte flag : bytes) scratch.push_back(flag == std::byte{0} ? flag : std::byte{1});
     return scratch;
@@ -30,7 +31,8 @@ std::span<const std::byte> for_device(DType type, std::span<const std::byte> byt
   for (size_t i = 0; i < bytes.size() / sizeof(int64_t); ++i) {
     int64_t wide = 0;
     std::memcpy(&wide, &bytes[i * sizeof wide], sizeof wide);
-    if (!std::in_range<int32_t>(wide)) fail("the i64 value {} does not fit the 32 bits that a device gives it", wide);
+    if (!std::in_range<int32_t>(wide))
+      fail("the i64 value {} does not fit the 32 bits that a device gives it", wide);
     const auto narrow = static_cast<int32_t>(wide);
     std::memcpy(&scratch[i * sizeof narrow], &narrow, sizeof narrow);
   }
@@ -47,7 +49,8 @@ void widen_to_i64(std::span<std::byte> bytes) {
   }
 }
 
-std::shared_ptr<graph::Memory> upload(DType type, Shape shape, std::span<const std::byte> bytes, const Device& device) {
+std::shared_ptr<graph::Memory> upload(DType type, Shape shape, std::span<const std::byte> bytes,
+                                      const Device& device) {
   std::vector<std::byte> scratch;
   bytes = for_device(type, bytes, scratch);
   auto memory = Runtime::of(device).allocate(type, std::move(shape));
@@ -99,7 +102,8 @@ int64_t rows_per_part(DType type, int64_t rows, int64_t columns, const Backend& 
     return is_quantized(type) ? backend.weight_bytes(type, count, columns) : byte_size(type, count * columns);
   };
   const int64_t limit = backend.target().max_buffer_bytes;
-  if (bytes(1) > limit) fail("from_weights: a row of {} bytes exceeds the largest buffer, of {}", bytes(1), limit);
+  if (bytes(1) > limit)
+    fail("from_weights: a row of {} bytes exceeds the largest buffer, of {}", bytes(1), limit);
   for (int64_t parts = std::max<int64_t>(bytes(rows) / limit, 1);; ++parts) {
     const int64_t count = ceil_div(rows, parts);
     if (parts > 1 && bytes(round_up(count, kTileRows)) <= limit) return round_up(count, kTileRows);
@@ -116,13 +120,16 @@ Tensor Tensor::from_bytes(DType type, Shape shape, std::span<const std::byte> by
 }
 
 Tensor Tensor::from_weights(DType type, Shape shape, std::span<const std::byte> bytes, const Device& device) {
-  if (!is_float(type) && !is_quantized(type)) fail("from_weights: {} is no float type or weight format", name(type));
-  if (is_quantized(type) && (shape.size() != 2 || rondo::numel(shape) == 0 || shape[1] % block_size(type) != 0)) {
-    fail("from_weights: {} needs a matrix whose rows are whole blocks of {}, got {}", name(type), block_size(type),
-         to_string(shape));
+  if (!is_float(type) && !is_quantized(type))
+    fail("from_weights: {} is no float type or weight format", name(type));
+  if (is_quantized(type) &&
+      (shape.size() != 2 || rondo::numel(shape) == 0 || shape[1] % block_size(type) != 0)) {
+    fail("from_weights: {} needs a matrix whose rows are whole blocks of {}, got {}", name(type),
+         block_size(type), to_string(shape));
   }
   check_byte_count("from_weights", type, shape, bytes.size());
-  if (is_float(type) && (shape.size() != 2 || std::ssize(bytes) <= device.backend().target().max_buffer_bytes)) {
+  if (is_float(type) &&
+      (shape.size() != 2 || std::ssize(bytes) <= device.backend().target().max_buffer_bytes)) {
     return tensor_over(upload_float_weights(type, std::move(shape), bytes, device), device);
   }
 

@@ -23,8 +23,10 @@ Tensor Tensor::reshape(Shape shape) const {
     if (known == 0) fail("reshape: any size would fit the -1 in {}", to_string(shape));
     *unknown = numel() / known;
   }
-  if (rondo::numel(sizes) != numel()) fail("reshape: cannot make {} from {}", to_string(shape), to_string(shape_));
-  if (auto view = graph::reshaped(TensorAccess::view(*this), sizes)) return TensorAccess::viewed(*this, std::move(*view));
+  if (rondo::numel(sizes) != numel())
+    fail("reshape: cannot make {} from {}", to_string(shape), to_string(shape_));
+  if (auto view = graph::reshaped(TensorAccess::view(*this), sizes))
+    return TensorAccess::viewed(*this, std::move(*view));
   return tensor_of(graph::reshape(operand_node("reshape", *this, dtype(), shape_), sizes), device());
 }
 
@@ -50,7 +52,8 @@ Tensor Tensor::permute(const std::vector<int>& axes) const {
     view.strides[i] = strides_[axis];
   }
   if (std::find(taken.begin(), taken.end(), false) != taken.end()) {
-    fail("permute: {} does not name each axis of {} once", to_string({axes.begin(), axes.end()}), to_string(shape_));
+    fail("permute: {} does not name each axis of {} once", to_string({axes.begin(), axes.end()}),
+         to_string(shape_));
   }
   return TensorAccess::viewed(*this, std::move(view));
 }
@@ -72,7 +75,8 @@ Tensor Tensor::expand(Shape shape) const {
 }
 
 Tensor Tensor::unsqueeze(int axis) const {
-  if (axis < -dim() - 1 || axis > dim()) fail("unsqueeze: cannot add axis {} to shape {}", axis, to_string(shape_));
+  if (axis < -dim() - 1 || axis > dim())
+    fail("unsqueeze: cannot add axis {} to shape {}", axis, to_string(shape_));
   if (axis < 0) axis += dim() + 1;
   View view = TensorAccess::view(*this);
   view.shape.insert(view.shape.begin() + axis, 1);
@@ -80,13 +84,17 @@ Tensor Tensor::unsqueeze(int axis) const {
   return TensorAccess::viewed(*this, std::move(view));
 }
 
-Tensor Tensor::squeeze(int axis) const { return shape_[check_axis("squeeze", *this, axis)] == 1 ? select(axis, 0) : *this; }
+Tensor Tensor::squeeze(int axis) const {
+  return shape_[check_axis("squeeze", *this, axis)] == 1 ? select(axis, 0) : *this;
+}
 
 Tensor Tensor::slice(int axis, int64_t start, int64_t end, int64_t step) const {
   axis = check_axis("slice", *this, axis);
   if (step < 1) fail("slice: the step is {}, but must be positive", step);
   const int64_t size = shape_[axis];
-  const auto bound = [&](int64_t index) { return std::clamp<int64_t>(index < 0 ? index + size : index, 0, size); };
+  const auto bound = [&](int64_t index) {
+    return std::clamp<int64_t>(index < 0 ? index + size : index, 0, size);
+  };
   step = std::min(step, size + 1);
   View view = TensorAccess::view(*this);
   view.shape[axis] = ceil_div(std::max<int64_t>(bound(end) - bound(start), 0), step);
@@ -121,8 +129,10 @@ Tensor Tensor::clone() const { return tensor_of(operand_node("clone", *this, dty
 Tensor Tensor::to(DType type) const {
   if (type == dtype()) return *this;
   check_plain_type("to", type);
-  if (!TensorAccess::storage(*this).is_packed()) return tensor_of(operand_node("to", *this, type, shape_), device());
-  if (dim() == 2 && !is_contiguous() && transpose(0, 1).is_contiguous()) return transpose(0, 1).to(type).transpose(0, 1);
+  if (!TensorAccess::storage(*this).is_packed())
+    return tensor_of(operand_node("to", *this, type, shape_), device());
+  if (dim() == 2 && !is_contiguous() && transpose(0, 1).is_contiguous())
+    return transpose(0, 1).to(type).transpose(0, 1);
   return index_select(*this, 0, arange(size(0), DType::I32, device())).to(type);
 }
 
