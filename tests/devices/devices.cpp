@@ -1,0 +1,106 @@
+#include "devices/devices.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <map>
+
+#include "base/fail.h"
+#include "gpu/backend.h"
+
+namespace rondo::test {
+namespace {
+
+// Closes the devices before drivers and layers unload.
+class OpenDevices : public testing::Environment {
+ public:
+  void TearDown() override { by_name.clear(); }
+
+  std::map<std::string, Device> by_name;
+};
+
+auto* const kOpenDevices = static_cast<OpenDevices*>(testing::AddGlobalTestEnvironment(new OpenDevices));
+
+class Retargeted final : public Backend {
+ public:
+  Retargeted(const Device& device, const Target& target) : device_(device), target_(target) {}
+
+  const Target& target() const override { return target_; }
+
+  std::shared_ptr<Buffer> allocate(int64_t bytes) override {
+    require_fit(bytes);
+    return real().allocate(bytes);
+  }
+  std::shared_ptr<Buffer> upload_weights(DType type, int64_t rows, int64_t columns,
+                                         std::span<const std::byte> blocks) override {
+    require_fit(weight_bytes(type, rows, columns));
+    return real().upload_weights(type, rows, columns, blocks);
+  }
+
+  const DeviceInfo& info() const override { return real().info(); }
+  int64_t weight_bytes(DType type, int64_t rows, int64_t columns) const override {
+    return real().weight_bytes(type, rows, columns);
+  }
+  void write(Buffer& to, int64_t offset, std::span<const std::byte> bytes) override {
+    real().write(to, offset, bytes);
+  }
+  void read(const Buffer& from, int64_t offset, std::span<std::byte> bytes) override {
+    real().read(from, offset, bytes);
+  }
+  void copy(const Buffer& from, int64_t from_offset, Buffer& to, int64_t to_offset, int64_t bytes) override {
+    real().copy(from, from_offset, to, to_offset, bytes);
+  }
+  std::unique_ptr<Executable> prepare(std::shared_ptr<const Plan> plan,
+                                      std::vector<Binding> bindings) override {
+    return real().prepare(std::move(plan), std::move(bindings));
+  }
+  void synchronize() override { real().synchronize(); }
+  int64_t memory_used() const override { return real().memory_used(); }
+  int64_t memory_free() const override { return real().memory_free(); }
+  int64_t kernel_count() const override { return real().kernel_count(); }
+
+ private:
+  Backend& real() const { return device_.backend(); }
+
+  void require_fit(int64_t bytes) const {
+    if (bytes > target_.max_buffer_bytes)
+      fail("a buffer of {} bytes is over {}", bytes, target_.max_buffer_bytes);
+  }
+
+  Device device_;
+  Target target_;
+};
+
+}  // namespace
+
+Device TestDevice::open() const {
+  if (vulkan_index < 0) return Device::open("cpu");
+  auto& devices = kOpenDevices->by_name;
+  if (!devices.contains(name))
+    devices.emplace(name, gpu::make_backend(gpu::open_vulkan(vulkan_index, limits)));
+  return devices.at(name);
+}
+
+std::ostream& operator<<(std::ostream& stream, const TestDevice& device) { return stream << device.name; }
+
+std::vector<TestDevice> test_devices(bool also_without_matrices) {
+  std::vector<TestDevice> devices = {{.name = "cpu"}};
+  int index = 0;
+  for (const DeviceInfo& info : gpu::vulkan_devices()) {
+    const std::string name = fmt::format("vulkan{}", index);
+    devices.push_back({name, index, gpu::VulkanLimits::Native, info.problem});
+    const auto names_matrices = [](const std::string& feature) { return feature.starts_with("cooperative"); };
+    if (also_without_matrices && std::ranges::any_of(info.features, names_matrices)) {
+      devices.push_back({name + "_no_matrices", index, gpu::VulkanLimits::NoMatrices});
+    }
+    if (info.problem.empty()) devices.push_back({name + "_minimum", index, gpu::VulkanLimits::Minimum});
+    ++index;
+  }
+  return devices;
+}
+
+Device with_target(const Device& device, const Target& target) {
+  return Device(std::make_shared<Retargeted>(device, target));
+}
+
+}  // namespace rondo::test
