@@ -27,12 +27,25 @@ void append_json_object(Entries& entries, std::string_view json, std::string_vie
   entries.insert(entries.end(), object.entries().begin(), object.entries().end());
 }
 
+// Reasoning goes by three names. As in `transformers`, a template finds it under the first two.
+Value with_reasoning_aliases(Value message) {
+  for (const std::string_view name : {"reasoning_content", "thinking", "reasoning"}) {
+    const Value* reasoning = message.find(Value::string(name));
+    if (reasoning == nullptr || reasoning->is_none()) continue;
+    Entries entries = {{Value::string("thinking"), *reasoning}};
+    entries.insert(entries.end(), message.entries().begin(), message.entries().end());
+    entries.emplace_back(Value::string("reasoning_content"), *reasoning);
+    return Value(std::move(entries));
+  }
+  return message;
+}
+
 Value message_value(const ChatMessage& message) {
   const bool known_role = std::find(kRoles.begin(), kRoles.end(), message.role) != kRoles.end();
   Entries entries = {{Value::string("role"), Value::string(message.role, known_role)},
                      {Value::string("content"), Value::string(message.content, false)}};
   append_json_object(entries, message.extra_json, "a message's fields");
-  return Value(std::move(entries));
+  return with_reasoning_aliases(Value(std::move(entries)));
 }
 
 Value tools_value(std::string_view json) {

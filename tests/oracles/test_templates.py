@@ -210,6 +210,12 @@ def test_refuses_what_jinja2_refuses(render, source):
     assert render(source, **CONVERSATIONS[0], **VARIABLES) is None
 
 
+@pytest.mark.parametrize("name", ["reasoning_content", "thinking", "reasoning"])
+def test_reasoning_under_each_name(render, name):
+    messages = [turn("assistant", "Yes.", **{name: "Hm."}), turn("assistant", "No.", **{name: None})]
+    assert render("{{ messages }}", messages) == reference("{{ messages }}", messages)
+
+
 def test_whitespace_control(render):
     rng = random.Random(0)
 
