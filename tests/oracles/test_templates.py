@@ -5,6 +5,7 @@ import random
 from pathlib import Path
 
 import pytest
+from jinja2 import TemplateError
 
 TEMPLATES = sorted((Path(__file__).parents[1] / "jinja" / "templates").glob("*.jinja"))
 
@@ -17,16 +18,32 @@ TOOLS = [
             "parameters": {
                 "type": "object",
                 "properties": {
-                    "towns": {"type": "array", "description": "Where", "items": {"type": "string"}},
-                    "Unit": {"type": "string", "description": "Scale", "enum": ["C", "F"]},
-                    "days": {"type": ["integer", "null"], "description": "How far", "default": 1.0},
+                    "towns": {
+                        "type": "array",
+                        "description": "Where",
+                        "items": {"type": "string"},
+                    },
+                    "Unit": {
+                        "type": "string",
+                        "description": "Scale",
+                        "enum": ["C", "F"],
+                    },
+                    "days": {
+                        "type": ["integer", "null"],
+                        "description": "How far",
+                        "default": 1.0,
+                    },
                 },
                 "required": ["towns"],
             },
         },
     }
 ]
-CALL = {"id": "call00001", "type": "function", "function": {"name": "forecast", "arguments": {"towns": ["Köln"]}}}
+CALL = {
+    "id": "call00001",
+    "type": "function",
+    "function": {"name": "forecast", "arguments": {"towns": ["Köln"]}},
+}
 
 
 def turn(role, content, **fields):
@@ -37,8 +54,18 @@ CONVERSATIONS = [
     {"messages": [turn("user", "Hello")]},
     {"messages": [turn("user", "Hello")], "enable_thinking": False},
     {"messages": [turn("user", "a"), turn("user", "b")]},
-    {"messages": [turn("user", [{"type": "text", "text": "a"}, {"type": "text", "text": "b"}])]},
-    {"messages": [turn("user", ""), turn("assistant", "<think>\nhm\n</think>\n\nNo.")], "add_generation_prompt": False},
+    {
+        "messages": [
+            turn("user", [{"type": "text", "text": "a"}, {"type": "text", "text": "b"}])
+        ]
+    },
+    {
+        "messages": [
+            turn("user", ""),
+            turn("assistant", "<think>\nhm\n</think>\n\nNo."),
+        ],
+        "add_generation_prompt": False,
+    },
     {
         "messages": [
             turn("system", " Be brief.\n"),
@@ -65,7 +92,11 @@ VARIABLES = {
     "n": None,
     "xs": [3, 1, 2],
     "d": {"b": 1, "a": [1.5, None, True], "items": "own", "C": {}},
-    "people": [{"name": "bo", "age": 30}, {"name": "Al", "age": 30, "pet": {"kind": "cat"}}, {"name": "cy", "age": 7}],
+    "people": [
+        {"name": "bo", "age": 30},
+        {"name": "Al", "age": 30, "pet": {"kind": "cat"}},
+        {"name": "cy", "age": 7},
+    ],
 }
 
 # One a line. Each is printed inside a list, so that types show.
@@ -119,8 +150,8 @@ STATEMENTS = [
     + "".join(f"{{{{ (x is {test}) | int }}}}" for test in KIND_TESTS.split())
     + " {% endfor %}",
     "{{ n }}|{{ u }}|{{ 1, 2 }}|{{ {'a': {'b': '}}'}} }}|{ {} }|{{ tools }}|{{ documents }}",
-    "{% for x in xs %}{{ [loop.index, loop.index0, loop.revindex, loop.revindex0, loop.first, loop.last, loop.length,"
-    " loop.previtem, loop.nextitem, loop.depth, loop.cycle('a', 'b')] }}{% endfor %}",
+    ("{% for x in xs %}{{ [loop.index, loop.index0, loop.revindex, loop.revindex0, loop.first, loop.last, loop.length,"
+    " loop.previtem, loop.nextitem, loop.depth, loop.cycle('a', 'b')] }}{% endfor %}"),
     "{% for x in xs if x > 1 %}{{ loop.index }}/{{ loop.length }}{% for y in 'aé' %}{{ loop.index }}{% endfor %}{% endfor %}",
     "{% for x in u %}a{% else %}b{% endfor %}{% for x in xs %}{% break %}{% else %}c{% endfor %}",
     "{% for x in range(9) %}{% if x is odd %}{% continue %}{% elif x > 5 %}{% break %}{% endif %}{{ x }}{% endfor %}",
@@ -130,8 +161,8 @@ STATEMENTS = [
     "{% if true %}{% set x = 1 %}{% endif %}{{ x }}{% with x = 2, y = x %}{{ x, y }}{% endwith %}{{ x }}",
     "{% set x | upper %}a{% set y = 1 %}{% endset %}{{ x }}{{ y }}{% filter replace('a', 'b') | trim %} a {% endfilter %}",
     "{% generation %}{% set x = 1 %}{{ x }}{% endgeneration %}{{ x }}",
-    "{% macro m(a, b=a, c=none) %}{{ [a, b, c, late, i] }}{% endmacro %}{% set late = 1 %}"
-    "{% for i in [1] %}{{ m() }}{{ m(1) }}{{ m(1, c=2) }}{{ m(1, u) }}{% endfor %}",
+    ("{% macro m(a, b=a, c=none) %}{{ [a, b, c, late, i] }}{% endmacro %}{% set late = 1 %}"
+    "{% for i in [1] %}{{ m() }}{{ m(1) }}{{ m(1, c=2) }}{{ m(1, u) }}{% endfor %}"),
     "{% macro m(a) %}{{ a, varargs, kwargs }}{% endmacro %}{{ m(1, 2, b=3) }}",
     "{% macro f(k) %}{{ k }}{{ f(k - 1) if k }}{% endmacro %}{{ f(50) | length }}",
     "{% macro m(a) %}<{{ caller(a) }}>{% endmacro %}{% call(v) m(1) %}{{ v }}{{ xs }}{% endcall %}",
@@ -140,11 +171,16 @@ STATEMENTS = [
 ]
 
 REFUSED = [
-    *("{{ " + text + " }}" for text in r"""
+    *(
+        "{{ " + text + " }}"
+        for text in r"""
         u.x; u[0]; u(); u + 1; 'a' + n; 'a' + xs; 1 < 'a'; n | length; 1 in s; 1 in n; n[1:]; xs[::0]; 1 % 0; u | tojson
         xs.append(1); d.update(d); d.pop('b'); s.split(''); s.index('?'); '-'.join(xs); '%s %s' % 1; '{'.format(); u | int
         xs | select | length; xs | items | list; s | trim(x=1); range(200000); {xs: 1}; 1 +; [1 2]; x is nope; '\xZ'
-        """.strip().replace("\n", ";").split(";")),
+        """.strip()
+        .replace("\n", ";")
+        .split(";")
+    ),
     "{% for x in n %}{% endfor %}",
     "{% set a, b = xs %}",
     "{% set d.x = 1 %}",
@@ -167,7 +203,7 @@ def reference(source, messages, add_generation_prompt=True, **variables):
             eos_token="</s>",
             **variables,
         )
-    except Exception:  # Python's own errors pass through Jinja2.
+    except (TemplateError, TypeError, ValueError, ArithmeticError):
         return None
     return texts[0]
 
@@ -176,7 +212,11 @@ def reference(source, messages, add_generation_prompt=True, **variables):
 def render(run_program):
     def render(source, messages, add_generation_prompt=True, tools=None, **variables):
         def split(message):
-            plain = {key: value for key, value in message.items() if key in ("role", "content") and isinstance(value, str)}
+            plain = {
+                key: value
+                for key, value in message.items()
+                if key in ("role", "content") and isinstance(value, str)
+            }
             rest = {key: value for key, value in message.items() if key not in plain}
             return [plain["role"], plain.get("content", ""), json.dumps(rest)]
 
@@ -197,7 +237,9 @@ def render(run_program):
     return render
 
 
-@pytest.mark.parametrize("source", ["{{ [" + line + "] }}" for line in EXPRESSIONS] + STATEMENTS)
+@pytest.mark.parametrize(
+    "source", ["{{ [" + line + "] }}" for line in EXPRESSIONS] + STATEMENTS
+)
 def test_construct(render, source):
     expected = reference(source, **CONVERSATIONS[0], **VARIABLES)
     assert expected is not None
@@ -212,7 +254,10 @@ def test_refuses_what_jinja2_refuses(render, source):
 
 @pytest.mark.parametrize("name", ["reasoning_content", "thinking", "reasoning"])
 def test_reasoning_under_each_name(render, name):
-    messages = [turn("assistant", "Yes.", **{name: "Hm."}), turn("assistant", "No.", **{name: None})]
+    messages = [
+        turn("assistant", "Yes.", **{name: "Hm."}),
+        turn("assistant", "No.", **{name: None}),
+    ]
     assert render("{{ messages }}", messages) == reference("{{ messages }}", messages)
 
 
@@ -221,7 +266,11 @@ def test_whitespace_control(render):
 
     def part():
         left, right = rng.choice(["", "", "-", "+"]), rng.choice(["", "", "-", "+"])
-        tags = [f"{{%{left} set x = 1 {right}%}}", f"{{#{left} c {right}#}}", f"{{{{{left} 1 {right.strip('+')}}}}}"]
+        tags = [
+            f"{{%{left} set x = 1 {right}%}}",
+            f"{{#{left} c {right}#}}",
+            f"{{{{{left} 1 {right.strip('+')}}}}}",
+        ]
         return rng.choice([*tags, " ", "\t", "\n", "\n", "\r\n", "\u00a0", "a"])
 
     for _ in range(100):
@@ -234,7 +283,9 @@ def test_whitespace_control(render):
 def check_conversations(render, source):
     expected = [reference(source, **conversation) for conversation in CONVERSATIONS]
     assert expected.count(None) <= 2
-    assert [render(source, **conversation) for conversation in CONVERSATIONS] == expected
+    assert [
+        render(source, **conversation) for conversation in CONVERSATIONS
+    ] == expected
 
 
 @pytest.mark.parametrize("path", TEMPLATES, ids=lambda path: path.stem)
@@ -243,4 +294,7 @@ def test_whole_template(render, path):
 
 
 def test_smollm2(render, smollm2):
-    check_conversations(render, json.loads((smollm2 / "tokenizer_config.json").read_bytes())["chat_template"])
+    check_conversations(
+        render,
+        json.loads((smollm2 / "tokenizer_config.json").read_bytes())["chat_template"],
+    )

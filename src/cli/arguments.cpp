@@ -1,0 +1,202 @@
+// The only file that includes CLI11, which is slow to compile.
+
+#include "cli/arguments.h"
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <charconv>
+#include <memory>
+
+#include "base/fail.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+
+namespace rondo::cli {
+namespace {
+
+using Action = std::function<void()>;
+
+constexpr int64_t kMaxCount = INT32_MAX;
+constexpr int kMaxThreads = 1024;
+
+// CLI11's own conversions read "010" as octal, and let "-1" wrap around.
+template <typename Number>
+std::optional<Number> parse_number(std::string_view text) {
+  Number number{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  return error == std::errc() && end == text.data() + text.size() ? std::optional(number) : std::nullopt;
+}
+
+template <typename Integer>
+Integer parse_integer(std::string_view text, Integer lowest, Integer highest) {
+  const auto number = parse_number<Integer>(text);
+  if (!number || *number < lowest || *number > highest)
+    fail("expected a whole number from {} to {}, got '{}'", lowest, highest, text);
+  return *number;
+}
+
+// An option with one value. An Error from `take` is bad usage.
+CLI::Option* add(CLI::App& app, const std::string& names, const std::string& placeholder,
+                 const std::string& help, const std::function<void(const std::string&)>& take) {
+  const auto checked = [names, take](const std::string& text) {
+    try {
+      take(text);
+    } catch (const Error& error) {
+      throw CLI::ValidationError(names.substr(names.rfind(',') + 1), error.what());
+    }
+  };
+  return app.add_option_function<std::string>(names, checked, help)->type_name(placeholder);
+}
+
+CLI::Option* add_text(CLI::App& app, const std::string& names, const std::string& placeholder,
+                      const std::string& help, std::optional<std::string>& value) {
+  return add(app, names, placeholder, help, [&value](const std::string& text) { value = text; });
+}
+
+template <typename Target>
+CLI::Option* add_count(CLI::App& app, const std::string& names, const std::string& help, Target& value,
+                       int64_t lowest) {
+  return add(app, names, "N", help,
+             [&value, lowest](const std::string& text) { value = parse_integer(text, lowest, kMaxCount); });
+}
+
+void add_counts(CLI::App& app, const std::string& names, const std::string& help,
+                std::vector<int64_t>& values) {
+  add(app, names, "N,...", fmt::format("{} (default {})", help, values[0]),
+      [&values](const std::string& text) {
+        values.clear();
+        for (size_t start = 0, end = 0; start <= text.size(); start = end + 1) {
+          end = std::min(text.find(',', start), text.size());
+          values.push_back(parse_integer<int64_t>(text.substr(start, end - start), 0, kMaxCount));
+        }
+      })
+      ->multi_option_policy(CLI::MultiOptionPolicy::Join)
+      ->delimiter(',');
+}
+
+void add_model_name(CLI::App& app, std::string& name) {
+  app.add_option("MODEL", name,
+                 "A GGUF file, a Hugging Face folder, or a hub name: owner/name or owner/name:Q4_K_M")
+      ->type_name("")
+      ->required();
+}
+
+void add_model(CLI::App& app, ModelOptions& model, const std::string& context_help) {
+  add_model_name(app, model.name);
+  add_text(app, "--device", "NAME", "auto, cpu or vulkan[:N] (default: $RONDO_DEVICE, or auto)",
+           model.device);
+  add(app, "--threads", "N", "CPU threads (default: one for each core)",
+      [&model](const std::string& text) { model.threads = parse_integer(text, 1, kMaxThreads); });
+  add_count(app, "--context", context_help, model.context, 1);
+  add(app, "--quantize", "TYPE", "Quantise the weights while loading: q8_0 or q4_0",
+      [&model](const std::string& text) {
+        const std::string type = CLI::detail::to_lower(text);
+        if (type != "q8_0" && type != "q4_0") fail("expected q8_0 or q4_0, got '{}'", text);
+        model.quantize = parse_dtype(type);
+      });
+}
+
+void add_sampling(CLI::App& app, Sampling& sampling) {
+  const std::string group = "Sampling (defaults come from the model's files)";
+  const auto add_real = [&](const std::string& name, const std::string& help, std::optional<double>& value) {
+    add(app, name, "X", help, [&sampling, &value](const std::string& text) {
+      value = parse_number<double>(text);
+      if (!value) fail("expected a number, got '{}'", text);
+      sampling.validate();
+    })->group(group);
+  };
+  add_real("--temperature", "0 always takes the likeliest token", sampling.temperature);
+  add_count(app, "--top-k", "Keep the N likeliest tokens; 0 keeps all", sampling.top_k, 0)->group(group);
+  add_real("--top-p", "Keep the likeliest tokens that together have this probability", sampling.top_p);
+  add_real("--min-p", "Drop tokens less likely than this share of the likeliest", sampling.min_p);
+  add_real("--repeat-penalty", "Above 1, discourages tokens that have already appeared",
+           sampling.repeat_penalty);
+  add(app, "--seed", "N", "Makes the answer repeatable", [&sampling](const std::string& text) {
+    sampling.seed = parse_integer<uint64_t>(text, 0, UINT64_MAX);
+  })->group(group);
+}
+
+void describe(CLI::App& app, RunOptions& options) {
+  add_model(app, options.model, "Tokens of prompt and answer together (default: the model's, within memory)");
+  add_text(app, "PROMPT", "", "Without one, reads standard input, or chats on a terminal", options.prompt);
+  CLI::Option* raw =
+      app.add_flag("--raw", options.raw, "Continue the prompt as it stands, without the chat template");
+  add_text(app, "--system", "TEXT", "The system prompt", options.system)->excludes(raw);
+  add_count(app, "-n,--max-tokens", "The most tokens in an answer (default: until the context is full)",
+            options.max_tokens, 0);
+  app.add_option("--stop", options.stop, "End the answer before this text; may be repeated")
+      ->type_name("TEXT")
+      ->allow_extra_args(false)
+      ->check([](const std::string& text) { return std::string(text.empty() ? "the text is empty" : ""); });
+  add_sampling(app, options.sampling);
+}
+
+void describe(CLI::App& app, TokenizeOptions& options) {
+  add_model_name(app, options.model);
+  add_text(app, "TEXT", "", "Without it, reads standard input", options.text);
+}
+
+void describe(CLI::App& app, PerplexityOptions& options) {
+  add_model(app, options.model, "Tokens in each chunk of the text (default 512)");
+  app.add_option("FILE", options.file, "UTF-8 text")->type_name("")->required();
+}
+
+void describe(CLI::App& app, InspectOptions& options) {
+  add_model(app, options.model, "The context that the plan is for (default: as for run)");
+  app.add_flag("--plan", options.plan, "Load the model, and list the kernels of one decoding step");
+}
+
+void describe(CLI::App& app, BenchOptions& options) {
+  add_model(app, options.model, "Tokens of KV cache (default: just enough for each test)");
+  add_counts(app, "-p,--n-prompt", "Prompt tokens to read; 0 skips the test", options.prefill);
+  add_counts(app, "-n,--n-gen", "Tokens to generate; 0 skips the test", options.decode);
+  add_counts(app, "-d,--n-depth", "Tokens already in the cache", options.depths);
+  add_count(app, "-r,--repetitions", "Runs of each test, of which the best counts (default 5)",
+            options.repeats, 1);
+  app.add_flag("--profile", options.profile, "Also time each step of the plans");
+}
+
+void describe(CLI::App& /*app*/, DevicesOptions& /*options*/) {}
+
+// Once its arguments are parsed, the command becomes `chosen`.
+template <typename Options>
+void add_command(CLI::App& app, const std::string& name, const std::string& help,
+                 void (*command)(const Options&), Action& chosen) {
+  const auto options = std::make_shared<Options>();
+  CLI::App& subcommand = *app.add_subcommand(name, help)->group("Commands");
+  describe(subcommand, *options);
+  subcommand.add_flag("--json", options->json, "Print the results as one JSON object");
+  subcommand.callback([&chosen, command, options] { chosen = [command, options] { command(*options); }; });
+}
+
+}  // namespace
+
+Action parse_arguments(int argc, const char* const* argv) {
+  CLI::App app("Runs language models on your GPU or CPU.", "rondo");
+  app.set_version_flag("--version", "rondo " RONDO_VERSION, "Print the version and exit");
+  app.require_subcommand(0, 1);
+  app.get_formatter()->label("SUBCOMMAND", "COMMAND");
+  Action chosen;
+  add_command(app, "run", "Answer a prompt, or chat", run, chosen);
+  add_command(app, "tokenize", "Print the token ids of a text", tokenize, chosen);
+  add_command(app, "perplexity", "Measure how well a model predicts a text", perplexity, chosen);
+  add_command(app, "inspect", "List a model's settings and tensors, or its plan", inspect, chosen);
+  add_command(app, "bench", "Measure tokens a second", bench, chosen);
+  add_command(app, "devices", "List the devices", devices, chosen);
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::CallForVersion& version) {
+    return [text = std::string(version.what())] { print(text + "\n"); };
+  } catch (const CLI::CallForHelp&) {
+    return [text = app.help()] { print(text); };
+  } catch (const CLI::ParseError& error) {
+    const auto commands = app.get_subcommands();
+    throw UsageError(fmt::format("{} (see `rondo {}--help`)", error.what(),
+                                 commands.empty() ? "" : commands[0]->get_name() + " "));
+  }
+  if (!chosen) throw UsageError("a command is required\n\n" + app.help());
+  return chosen;
+}
+
+}  // namespace rondo::cli

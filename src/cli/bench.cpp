@@ -1,0 +1,101 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "cli/arguments.h"
+#include "cli/commands.h"
+#include "cli/json_output.h"
+#include "cli/loading.h"
+#include "cli/output.h"
+
+namespace rondo::cli {
+namespace {
+
+// Every length at every depth. A prefill and a decode test share one loading of the model.
+std::vector<BenchRun> list_runs(const BenchOptions& options) {
+  const auto length = [](const std::vector<int64_t>& lengths, size_t i) {
+    return i < lengths.size() ? lengths[i] : 0;
+  };
+  std::vector<BenchRun> runs;
+  for (const int64_t depth : options.depths) {
+    for (size_t i = 0; i < std::max(options.prefill.size(), options.decode.size()); ++i) {
+      const BenchmarkOptions run = {.prefill = length(options.prefill, i),
+                                    .decode = length(options.decode, i),
+                                    .depth = depth,
+                                    .repeats = options.repeats,
+                                    .profile = options.profile};
+      if (run.prefill > 0 || run.decode > 0) runs.push_back({.options = run});
+    }
+  }
+  if (runs.empty()) throw UsageError("-p and -n are both zero, which leaves nothing to measure");
+  return runs;
+}
+
+// Steps of one label, such as the same product in every layer, share a row. The slowest come first.
+void print_profile(const std::vector<StepTime>& steps) {
+  if (steps.empty()) return;
+  struct Total {
+    std::string label;
+    int count = 0;
+    double seconds = 0, bytes = 0, flops = 0;
+  };
+  std::map<std::string, size_t> positions;
+  std::vector<Total> totals;
+  double seconds = 0;
+  for (const auto& step : steps) {
+    const auto [position, is_new] = positions.try_emplace(step.label, totals.size());
+    if (is_new) totals.push_back({.label = step.label});
+    Total& total = totals[position->second];
+    ++total.count;
+    total.seconds += step.seconds;
+    total.bytes += static_cast<double>(step.bytes);
+    total.flops += static_cast<double>(step.flops);
+    seconds += step.seconds;
+  }
+  std::stable_sort(totals.begin(), totals.end(),
+                   [](const Total& a, const Total& b) { return a.seconds > b.seconds; });
+
+  std::vector<Row> rows = {{"Share", "Count", "us each", "GB/s", "GFLOP/s", "Step"}};
+  for (const Total& total : totals)
+    rows.push_back({fmt::format("{:.1f}%", 100 * total.seconds / seconds), std::to_string(total.count),
+                    fmt::format("{:.1f}", 1e6 * total.seconds / total.count),
+                    fmt::format("{:.1f}", total.bytes / total.seconds / 1e9),
+                    fmt::format("{:.1f}", total.flops / total.seconds / 1e9), total.label});
+  print("\n");
+  print_table(">>>>><", rows);
+  print(fmt::format("{} steps in {:.3f} ms\n\n", steps.size(), 1e3 * seconds));
+}
+
+void print_run(const BenchRun& run) {
+  const auto& [options, result] = run;
+  const auto print_speed = [&](std::string_view test, int64_t tokens, double speed,
+                               std::string_view details) {
+    print(fmt::format("{:<7} {:>5} at depth {:<6} {:>9.1f} tokens/s{}\n", test, tokens, run.options.depth,
+                      speed, details));
+  };
+  if (result.prefill) print_speed("Prefill", options.prefill, *result.prefill, "");
+  print_profile(result.prefill_profile);
+  if (result.decode)
+    print_speed(
+        "Decode", options.decode, *result.decode,
+        fmt::format("  ({:.1f} GB/s, {} dispatches a token)",
+                    *result.decode * static_cast<double>(result.bytes_per_token) / 1e9, result.dispatches));
+  print_profile(result.decode_profile);
+}
+
+}  // namespace
+
+void bench(const BenchOptions& options) {
+  std::vector<BenchRun> runs = list_runs(options);
+  const LoadOptions load = prepare_device(options.model);
+  const Checkpoint checkpoint(fetch(options.model.name));
+  announce(*load.device);
+  for (BenchRun& run : runs) {
+    run.result = benchmark(checkpoint, load, run.options);
+    if (!options.json) print_run(run);
+  }
+  if (options.json) print_bench_json(load.device->info(), runs);
+}
+
+}  // namespace rondo::cli

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "generate/sampling.h"
+#include "rondo/dtype.h"
+
+// Each command writes its results to standard output, and throws Error if it fails.
+namespace rondo::cli {
+
+// Which model to load, and how.
+struct ModelOptions {
+  std::string name;
+  std::optional<std::string> device;
+  std::optional<int> threads;
+  std::optional<int64_t> context;
+  std::optional<DType> quantize;
+};
+
+struct RunOptions {
+  ModelOptions model;
+  std::optional<std::string> prompt;
+  std::optional<std::string> system;
+  bool raw = false;
+  std::optional<int64_t> max_tokens;
+  Sampling sampling;
+  std::vector<std::string> stop;
+  bool json = false;
+};
+void run(const RunOptions& options);
+
+struct TokenizeOptions {
+  std::string model;
+  std::optional<std::string> text;
+  bool json = false;
+};
+void tokenize(const TokenizeOptions& options);
+
+struct PerplexityOptions {
+  ModelOptions model;
+  std::string file;
+  bool json = false;
+};
+void perplexity(const PerplexityOptions& options);
+
+struct InspectOptions {
+  ModelOptions model;
+  bool plan = false;
+  bool json = false;
+};
+void inspect(const InspectOptions& options);
+
+struct BenchOptions {
+  ModelOptions model;
+  std::vector<int64_t> prefill = {512};
+  std::vector<int64_t> decode = {128};
+  std::vector<int64_t> depths = {0};
+  int64_t repeats = 5;
+  bool profile = false;
+  bool json = false;
+};
+void bench(const BenchOptions& options);
+
+struct DevicesOptions {
+  bool json = false;
+};
+void devices(const DevicesOptions& options);
+
+}  // namespace rondo::cli

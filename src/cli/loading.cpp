@@ -1,0 +1,56 @@
+#include "cli/loading.h"
+
+#include <fmt/core.h>
+
+#include "base/parallel.h"
+#include "cli/output.h"
+#include "cli/progress_bar.h"
+#include "io/hub.h"
+
+namespace rondo::cli {
+namespace {
+
+template <typename Loaded, typename Source>
+Loaded load_with_progress(const Source& source, LoadOptions load) {
+  ProgressBar bar;
+  load.progress = [&](int64_t loaded, int64_t total) { bar.update(loaded, total, "Loading the weights"); };
+  return Loaded(source, load);
+}
+
+}  // namespace
+
+std::string fetch(const std::string& name, Files files) {
+  ProgressBar bar;
+  const auto show = [&](const io::DownloadProgress& progress) {
+    bar.update(progress.received, progress.total,
+               fmt::format("{} of {}  {}", format_bytes(progress.received), format_bytes(progress.total),
+                           progress.file));
+  };
+  return io::resolve_model(name, {.weights = files == Files::All, .progress = show});
+}
+
+LoadOptions prepare_device(const ModelOptions& options) {
+  if (options.threads) set_thread_count(*options.threads);
+  return {.device = options.device ? Device::open(*options.device) : Device::get_default(),
+          .quantize = options.quantize,
+          .context = options.context};
+}
+
+void announce(const Device& device) {
+  note(fmt::format("Device: {} ({})", device.info().name, device.info().id));
+}
+
+LanguageModel load_model(const ModelOptions& options) {
+  const LoadOptions load = prepare_device(options);  // Before a download that a bad device would waste.
+  auto model = load_with_progress<LanguageModel>(fetch(options.name), load);
+  announce(model.engine().device());
+  return model;
+}
+
+Engine load_engine(const Checkpoint& checkpoint, const ModelOptions& options) {
+  auto engine = load_with_progress<Engine>(checkpoint, prepare_device(options));
+  announce(engine.device());
+  return engine;
+}
+
+}  // namespace rondo::cli
