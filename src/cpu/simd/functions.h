@@ -43,8 +43,9 @@ HWY_INLINE Exponential split_exp(Floats x) {
 HWY_INLINE Floats power_of_two(Ints n) { return BitCast(kF32, hn::ShiftLeft<23>(Add(n, Set(kI32, 127)))); }
 
 HWY_INLINE Floats exp(Floats x) {
-  // The order of the arguments lets a NaN through on x86.
-  const Exponential e = split_exp(Min(splat(89), Max(splat(-104), x)));
+  // Min and Max treat a NaN differently on each processor.
+  const Floats bounded = IfThenElse(Gt(Abs(x), splat(104)), CopySign(splat(104), x), x);
+  const Exponential e = split_exp(bounded);
   const Ints half = hn::ShiftRight<1>(e.exponent);
   return Mul(Mul(e.mantissa, power_of_two(half)), power_of_two(Sub(e.exponent, half)));
 }

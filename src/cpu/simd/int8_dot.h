@@ -88,6 +88,8 @@ class Int8Dot {
  public:
   static constexpr int kBias = 0;
 
+  HWY_INLINE Int8Dot() {}  // GCC would compile an implicit one without NEON's target attributes.
+
   HWY_INLINE void set(int i, Words codes) {
     even_[i] = even_bytes(codes);
     odd_[i] = odd_bytes(codes);
