@@ -54,9 +54,10 @@ int rope(FlatBuilder& build, const graph::Node& node, int x, int cos, int sin) {
   const int member =
       build.view(build.add({.kind = Value::Kind::Iota, .type = DType::I32, .size = 2}), layout(0, 0, 1, 0));
   const int first = build.apply(Op::Equal, member, beside(build, member, 0));
-  const int signed_sin = build.apply(Op::Select, first, build.apply(Op::Neg, sin), sin);
-  const int own = build.apply(Op::Mul, x, cos);
-  return build.apply(Op::Add, own, build.apply(Op::Mul, partner, signed_sin));
+  // The sign goes on last: a signed sine would be equal in every rotation, and so be stored at x's size.
+  const int cross = build.apply(Op::Mul, partner, sin);
+  const int turn = build.apply(Op::Select, first, build.apply(Op::Neg, cross), cross);
+  return build.apply(Op::Add, build.apply(Op::Mul, x, cos), turn);
 }
 
 // Each token's slot, or -1 for padding.

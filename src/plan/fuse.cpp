@@ -95,7 +95,8 @@ class Fusion {
 
  private:
   const Value& value(int v) const { return flat_.values[v]; }
-  bool is_generated(int v) const { return value(v).kind == Kind::Constant || value(v).kind == Kind::Iota; }
+  // It needs no buffer, and has no inputs.
+  bool is_leaf(int v) const { return value(v).kind == Kind::Constant || value(v).kind == Kind::Iota; }
 
   // Deciding.
 
@@ -104,7 +105,7 @@ class Fusion {
     for (int use = first_use_[v]; use != kNone; use = uses_[use].next) pending_.push_back(use);
     if (pending_.empty() && !stored_[v]) return;
 
-    if (is_generated(v)) {
+    if (is_leaf(v)) {
       for (const int use : pending_) {
         uses_[use].inlined = sites_[uses_[use].site].role != Site::Role::Load;
         if (!uses_[use].inlined) stored_[v] = true;
@@ -134,6 +135,7 @@ class Fusion {
   bool has_few_uses(int v) const {
     const int site = uses_[pending_[0]].site;
     if (pending_.size() <= kMostMaps && uses_[pending_.back()].site == site) return true;
+    if (stages_[v].generated && stages_[v].work <= kCheapWork) return true;
     // A few small maps repeat cheap work rather than wait for a step that does it.
     return pending_.size() <= kMostTinySites && value(v).kind == Kind::Apply &&
            stages_[v].work <= kCheapWork && std::ranges::all_of(pending_, [&](int use) {
@@ -145,7 +147,7 @@ class Fusion {
   bool fits(int v, const Use& use) const {
     const Value& x = value(v);
     const Site& site = sites_[use.site];
-    const auto loads = std::ranges::count_if(x.operands(), [&](int input) { return !is_generated(input); });
+    const auto loads = std::ranges::count_if(x.operands(), [&](int input) { return !is_leaf(input); });
     if (site.role == Site::Role::Load || site.uses > kMostInstructions ||
         operands_[site.budget] - 1 + loads > target_.max_operands) {
       return false;
@@ -208,7 +210,7 @@ class Fusion {
   int request(int v, int site, ViewId map) {
     // A value with more uses than this is stored, so missing an equal use only overestimates the operands.
     constexpr int kMostSearched = 16;
-    bool counted = is_generated(v);
+    bool counted = is_leaf(v);
     int use = first_use_[v];
     for (int searched = 0; use != kNone && searched < kMostSearched; use = uses_[use].next, ++searched) {
       if (uses_[use].site == site && uses_[use].map == map) return use;
@@ -349,7 +351,7 @@ class Fusion {
     if (x.kind == Kind::Constant) return emit(site.expr, {.type = held_type(x.type), .bits = x.bits});
     if (x.kind == Kind::Iota) return emit_load(site.expr, {kNone, views_[use.map]}, DType::I32);
 
-    add_labels(site.labels, {&flat_.labels[v], 1});
+    if (!stages_[v].generated) add_labels(site.labels, {&flat_.labels[v], 1});
     if (x.kind == Kind::Gather) {
       const View& view = views_[views_.compose(use.map, x.view)];
       return emit_load(site.expr, {x.inputs[0], view, arguments[0], x.index_stride, x.index_limit},

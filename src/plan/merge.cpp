@@ -41,6 +41,14 @@ void append(Expr& into, const Expr& from, bool forward, int first_input = 0) {
   }
 }
 
+// Every column would load what a per-row store overwrites.
+bool can_run_over_rows(const Expr& expr) {
+  return std::ranges::none_of(expr.stores, [&](const Store& store) {
+    return store.access.index != kNone ||
+           std::ranges::count(expr.loads, store.access.buffer, &Access::buffer) > 0;
+  });
+}
+
 // A map over one number for each row, as an expression over whole rows.
 Expr over_rows(Expr expr, int64_t columns) {
   expr.rows = size_of(expr);
@@ -177,8 +185,7 @@ class Merger {
     Step follower = guest.step;
     Expr& next = *sole_expression(follower);
     if (reduces(host) && !reduces(guest) && size_of(other) == own->rows) {
-      const auto scatters = [](const Store& store) { return store.access.index != kNone; };
-      if (std::ranges::any_of(other.stores, scatters)) return false;
+      if (!can_run_over_rows(other)) return false;
       next = over_rows(std::move(next), own->columns);
     }
     const bool fixed_grid = reduces(guest) || decodes;

@@ -93,6 +93,10 @@ void estimate_work(const FlatGraph& flat, std::vector<Stage>& stages) {
       if (value.size > flat.values[value.inputs[0]].size && work > kCheapWork) work = 0;
     }
     stages[v].work = std::min(work, kMostWork);
+    const bool elementwise = value.kind == Kind::Constant || value.kind == Kind::Iota ||
+                             value.kind == Kind::View || value.kind == Kind::Apply;
+    stages[v].generated =
+        elementwise && std::ranges::all_of(value.operands(), [&](int x) { return stages[x].generated; });
   }
 }
 

@@ -19,6 +19,8 @@ struct Stage {
   bool ends_epilogue = false;
   // About how many instructions give one element from values that are in memory anyway.
   int64_t work = 0;
+  // It is element-wise work on constants and counters alone.
+  bool generated = false;
 };
 
 std::vector<Stage> find_stages(const FlatGraph& flat);

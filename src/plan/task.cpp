@@ -110,7 +110,11 @@ bool in_lockstep(const Touch& a, const Touch& b) {
 std::string label_of(const Task& task, std::span<const PlanBuffer> buffers) {
   const auto& work = task.step.work;
   const std::string after = joined(task.after);
-  if (std::holds_alternative<MapStep>(work)) return "map " + (after.empty() ? "copy" : after);
+  if (const auto* map = std::get_if<MapStep>(&work)) {
+    if (!after.empty()) return "map " + after;
+    const auto reads = [](const Access& load) { return load.buffer != kNone; };
+    return std::ranges::any_of(map->expr.loads, reads) ? "map copy" : "map fill";
+  }
   if (std::holds_alternative<RowStep>(work)) return "row " + after;
 
   std::string text = task.before.empty() ? "" : joined(task.before) + " > ";

@@ -1,0 +1,1 @@
+rondo_test(graph rondo_graph)

@@ -1,0 +1,1 @@
+rondo_test(plan rondo_tensor)

@@ -1,0 +1,1 @@
+rondo_test(runtime rondo_tensor)

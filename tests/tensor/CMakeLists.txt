@@ -1,0 +1,1 @@
+rondo_test(tensor rondo_tensor)
