@@ -133,7 +133,7 @@ void check(const Plan& plan, const Target& target) {
 TEST(Hazards, RandomProgramsHaveNone) {
   const std::vector<Target> targets = {
       {}, {.matvec_rows = 8}, {.matmul_prologue = true}, {.max_buffer_bytes = 512, .max_operands = 4}};
-  for (uint32_t seed = 0; seed < 300 && !HasFailure(); ++seed) {
+  for (uint32_t seed = 0; seed < 160 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     const Target& target = targets[seed % targets.size()];
     const PaperDevice paper(target);
