@@ -1,0 +1,1 @@
+rondo_test(generate rondo_generate tiny_model)

@@ -1,0 +1,1 @@
+rondo_test(nn rondo_nn)

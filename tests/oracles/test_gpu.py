@@ -1,0 +1,105 @@
+"""Models too large for a software renderer, on a real GPU. These need neither `gguf` nor llama.cpp.
+
+RONDO_TEST_GGUF names a quantised SmolLM2. With it set, nothing is downloaded.
+"""
+
+import json
+import os
+
+import pytest
+import torch
+from model_oracle import (
+    PROSE,
+    answer,
+    assert_matches,
+    perplexity,
+    reference_perplexity,
+    save_random_model,
+)
+
+GREEDY = ("--temperature", 0)
+WIDE_MODELS = {
+    "llama": {
+        "hidden_size": 4096,
+        "intermediate_size": 14336,
+        "num_attention_heads": 32,
+        "dtype": torch.float16,
+    },
+    "qwen2": {
+        "hidden_size": 896,
+        "intermediate_size": 4864,
+        "num_attention_heads": 14,
+        "num_key_value_heads": 2,
+    },
+    "qwen3": {
+        "hidden_size": 1024,
+        "intermediate_size": 3072,
+        "num_attention_heads": 16,
+        "dtype": torch.bfloat16,
+    },
+}
+
+
+@pytest.fixture(scope="module")
+def gpu(rondo):
+    for device in json.loads(rondo("devices", "--json").stdout)["devices"]:
+        if device["kind"] in ("discrete", "integrated") and not device.get("problem"):
+            return ("--device", device["id"])
+    pytest.skip("there is no GPU")
+
+
+@pytest.fixture(scope="module")
+def quantized_smollm2(request):
+    """The model, and the options that quantise it."""
+    if path := os.environ.get("RONDO_TEST_GGUF"):
+        return path, ()
+    return request.getfixturevalue("smollm2"), ("--quantize", "q8_0")
+
+
+@pytest.fixture(scope="module", params=WIDE_MODELS)
+def wide_model(request, gpu, tmp_path_factory):
+    folder = tmp_path_factory.mktemp(request.param)
+    settings = {"vocab_size": 32000, "num_key_value_heads": 8, "max_position_embeddings": 4096}
+    yield folder, save_random_model(folder, request.param, **settings | WIDE_MODELS[request.param])
+    (folder / "model.safetensors").unlink()
+
+
+@pytest.mark.parametrize("characters", [20, 200, 3000])
+def test_wide_model_matches_transformers(rondo, gpu, wide_model, characters):
+    folder, reference = wide_model
+    assert_matches(reference, answer(rondo, folder, PROSE[:characters], "--raw", "-n", 32, *GREEDY, *gpu), 32)
+
+
+def test_wide_perplexity_matches_transformers(rondo, gpu, wide_model, tmp_path):
+    folder, reference = wide_model
+    (tmp_path / "text").write_text(PROSE[:2500])
+    tokens = json.loads(rondo("tokenize", folder, "--json", stdin=PROSE[:2500]).stdout)["tokens"]
+    ours = perplexity(rondo, folder, tmp_path / "text", "--context", 512, *gpu)
+    assert ours == pytest.approx(reference_perplexity(reference, tokens, 512), rel=2e-3)
+
+
+@pytest.mark.parametrize("context", [32, 128, 1024])
+def test_quantized_perplexity_agrees_with_the_cpu(rondo, gpu, quantized_smollm2, tmp_path, context):
+    model, options = quantized_smollm2
+    (tmp_path / "text").write_text(PROSE)
+    arguments = (rondo, model, tmp_path / "text", "--context", context, *options)
+    assert perplexity(*arguments, *gpu) == pytest.approx(perplexity(*arguments, "--device", "cpu"), rel=0.01)
+
+
+@pytest.mark.parametrize("depth", [0, 6000])
+def test_quantized_answer_agrees_with_the_cpu(rondo, gpu, quantized_smollm2, depth):
+    model, options = quantized_smollm2
+    # Each token of a count is all but certain, so rounding cannot change the path.
+    prompt = PROSE[:depth] + "\n\n" + ", ".join(map(str, range(1, 30))) + ","
+    arguments = (rondo, model, prompt, "--raw", "-n", 64, *GREEDY, *options)
+    ours, expected = answer(*arguments, *gpu), answer(*arguments, "--device", "cpu")
+    assert ours["text"].startswith(" 30, 31, 32, 33")
+    assert ours["tokens"] == expected["tokens"]
+    assert ours["logprobs"] == pytest.approx(expected["logprobs"], abs=0.1)
+
+
+def test_a_seed_repeats_a_sampled_answer(rondo, gpu, quantized_smollm2):
+    model, options = quantized_smollm2
+    arguments = (rondo, model, "Once upon a time", "--raw", "-n", 200, "--temperature", 1, *options, *gpu)
+    first, again, other = (answer(*arguments, "--seed", seed)["tokens"] for seed in (1, 1, 2))
+    assert first == again != other

@@ -1,0 +1,209 @@
+"""Whole models through the command line, against transformers in f32 and against llama.cpp."""
+
+import json
+import re
+import subprocess
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from model_gguf import save_gguf
+from model_oracle import (
+    PROSE,
+    answer,
+    assert_greedy,
+    assert_logprobs,
+    assert_matches,
+    load_reference,
+    perplexity,
+    reference_logits,
+    reference_perplexity,
+    save_random_model,
+)
+
+GREEDY = ("--temperature", 0)
+CPU = ("--device", "cpu")
+LLAMA3 = {
+    "rope_type": "llama3",
+    "rope_theta": 500.0,
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 64,
+}
+RANDOM_MODELS = {
+    "llama": ("llama", {}),
+    "llama-biased": ("llama", {"attention_bias": True, "mlp_bias": True, "tie_word_embeddings": True}),
+    "llama3": ("llama", {"rope_parameters": LLAMA3}),
+    "mistral": ("mistral", {"sliding_window": 256, "dtype": torch.float16}),
+    "qwen2": ("qwen2", {"rope_parameters": {"rope_type": "default", "rope_theta": 1e6}}),
+    "qwen3": ("qwen3", {"head_dim": 32, "dtype": torch.bfloat16}),
+}
+# More than one page of the cache.
+PROMPT = PROSE[:200]
+
+
+@pytest.fixture(params=["cpu", "vulkan"])
+def device(request, rondo):
+    devices = json.loads(rondo("devices", "--json").stdout)["devices"]
+    if not any(device["id"].startswith(request.param) and not device.get("problem") for device in devices):
+        pytest.skip(f"there is no {request.param} device")
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def smollm2_reference(smollm2):
+    return load_reference(smollm2)
+
+
+@pytest.fixture(scope="module")
+def smollm2_gguf(smollm2, smollm2_reference, tmp_path_factory):
+    path = tmp_path_factory.mktemp("smollm2") / "f16.gguf"
+    yield save_gguf(path, smollm2_reference, smollm2, pre_tokenizer="smollm", matrix_type=np.float16)
+    path.unlink()
+
+
+def test_smollm2_chats_as_in_transformers(rondo, smollm2, smollm2_reference, device):
+    question = "Explain in a paragraph why the sky is blue."
+    count = 48 if device == "cpu" else 8
+    result = answer(rondo, smollm2, question, "-n", count, "--device", device, "--context", 256)
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(smollm2)
+    messages = [{"role": "user", "content": question}]
+    assert (
+        result["prompt_tokens"]
+        == tokenizer.apply_chat_template(messages, add_generation_prompt=True)["input_ids"]
+    )
+    assert result["text"] == tokenizer.decode(result["tokens"])
+    assert result["finish_reason"] == "length"
+    assert_matches(smollm2_reference, result, count)
+
+
+def test_smollm2_ends_its_turn(rondo, smollm2, smollm2_reference):
+    result = answer(rondo, smollm2, "What is the capital of France?", *CPU)
+    expected = smollm2_reference.generate(torch.tensor([result["prompt_tokens"]]), max_new_tokens=100)[
+        0
+    ].tolist()
+    assert result["prompt_tokens"] + result["tokens"] + [smollm2_reference.config.eos_token_id] == expected
+    assert result["finish_reason"] == "stop"
+
+
+def test_smollm2_gguf_continues_a_long_prompt(rondo, smollm2_gguf, smollm2_reference):
+    result = answer(rondo, smollm2_gguf, PROSE[:3000], "--raw", "-n", 16, *GREEDY, *CPU)
+    assert len(result["prompt_tokens"]) > 512
+    assert_matches(smollm2_reference, result, 16)
+
+
+@pytest.mark.parametrize("name", RANDOM_MODELS)
+@pytest.mark.parametrize("layout", ["sharded", "gguf"])
+def test_random_model_matches_transformers(rondo, tmp_path, name, layout, device):
+    model_type, settings = RANDOM_MODELS[name]
+    reference = save_random_model(tmp_path, model_type, max_shard_size="100KB", **settings)
+    assert (tmp_path / "model.safetensors.index.json").exists()
+    model = save_gguf(tmp_path / "model.gguf", reference, tmp_path) if layout == "gguf" else tmp_path
+    assert_matches(
+        reference, answer(rondo, model, PROMPT, "--raw", "-n", 24, *GREEDY, "--device", device), 24
+    )
+
+
+def test_rope_scaling_in_the_spelling_of_transformers_4(rondo, tmp_path):
+    reference = save_random_model(tmp_path, "llama", rope_parameters=LLAMA3)
+    config = json.loads((tmp_path / "config.json").read_text())
+    config["rope_scaling"] = config.pop("rope_parameters")
+    config["rope_theta"] = config["rope_scaling"].pop("rope_theta")
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    assert_matches(reference, answer(rondo, tmp_path, PROMPT, "--raw", "-n", 24, *GREEDY, *CPU), 24)
+
+
+def test_repeat_penalty_is_that_of_transformers(rondo, tmp_path):
+    reference = save_random_model(tmp_path, "llama", tie_word_embeddings=True)
+    result = answer(rondo, tmp_path, PROMPT, "--raw", "-n", 40, "--repeat-penalty", 2, *GREEDY, *CPU)
+    logits = reference_logits(reference, result)
+    penalize = transformers.RepetitionPenaltyLogitsProcessor(2.0)
+    scores = [
+        penalize(
+            torch.tensor([result["prompt_tokens"] + result["tokens"][:step]]), logits[step : step + 1].clone()
+        )
+        for step in range(40)
+    ]
+    assert result["tokens"] != logits.argmax(-1).tolist()
+    assert_greedy(torch.cat(scores), result["tokens"])
+    assert_logprobs(logits, result, 0.025)
+
+
+def test_sampling_defaults_come_from_generation_config(rondo, tmp_path):
+    reference = save_random_model(tmp_path, "qwen2")
+    (tmp_path / "generation_config.json").write_text('{"do_sample": true, "temperature": 5, "top_k": 3}')
+    result = answer(rondo, tmp_path, PROMPT, "--raw", "-n", 60, "--seed", 1, *CPU)
+    logits = reference_logits(reference, result)
+    chosen = logits[range(60), result["tokens"]]
+    assert (chosen >= logits.topk(3).values[:, 2] - 0.025).all()
+    assert set((logits > chosen[:, None]).sum(-1).tolist()) >= {0, 1, 2}
+    assert_logprobs(logits, result, 0.025)
+
+
+@pytest.mark.parametrize("context", [33, 700])
+def test_perplexity_matches_transformers(rondo, tmp_path, context, device):
+    reference = save_random_model(tmp_path, "qwen3", head_dim=32)
+    (tmp_path / "text").write_text(PROSE[:3200])
+    tokens = json.loads(rondo("tokenize", tmp_path, "--json", stdin=PROSE[:3200]).stdout)["tokens"]
+    ours = perplexity(rondo, tmp_path, tmp_path / "text", "--context", context, "--device", device)
+    assert ours == pytest.approx(reference_perplexity(reference, tokens, context), rel=1e-3)
+
+
+def run_llama_cpp(llama_cpp, tool, *arguments):
+    result = subprocess.run([llama_cpp / tool, *map(str, arguments)], capture_output=True, check=False)
+    output = (result.stdout + result.stderr).decode(errors="replace")
+    assert result.returncode == 0, output
+    return output
+
+
+def llama_cpp_perplexity(llama_cpp, model, text_file, context):
+    options = ("-c", context, "-b", context, "--device", "none", "--no-escape", "--no-warmup")
+    output = run_llama_cpp(llama_cpp, "llama-perplexity", "-m", model, "-f", text_file, *options)
+    return float(re.search(r"Final estimate: PPL = ([\d.]+)", output)[1])
+
+
+@pytest.mark.parametrize("name", ["llama3", "qwen2", "qwen3"])
+def test_random_gguf_with_bos_matches_llama_cpp(rondo, llama_cpp, tmp_path, name):
+    model_type, settings = RANDOM_MODELS[name]
+    reference = save_random_model(tmp_path, model_type, **settings)
+    model = save_gguf(tmp_path / "model.gguf", reference, tmp_path, add_bos=True)
+    (tmp_path / "text").write_text(PROSE[:600])
+    ours = perplexity(rondo, model, tmp_path / "text", "--context", 32, *CPU)
+    assert ours == pytest.approx(llama_cpp_perplexity(llama_cpp, model, tmp_path / "text", 32), rel=1e-3)
+
+
+@pytest.mark.parametrize("recipe", ["Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q4_K_M", "Q5_K_M", "Q6_K"])
+def test_perplexity_is_within_a_percent_of_llama_cpp(rondo, llama_cpp, smollm2_gguf, tmp_path, recipe):
+    model, text = tmp_path / "model.gguf", tmp_path / "text"
+    run_llama_cpp(llama_cpp, "llama-quantize", smollm2_gguf, model, recipe)
+    text.write_text(PROSE[:5000])
+    ours = perplexity(rondo, model, text, "--context", 128, *CPU)
+    theirs = llama_cpp_perplexity(llama_cpp, model, text, 128)
+    model.unlink()
+    print(f"{recipe}: Rondo {ours:.3f}, llama.cpp {theirs:.3f}")
+    assert ours == pytest.approx(theirs, rel=0.01)
+
+
+@pytest.mark.parametrize("recipe", ["Q8_0", "Q4_0"])
+def test_quantizing_while_loading_equals_llama_quantize(rondo, llama_cpp, tmp_path, recipe):
+    reference = save_random_model(tmp_path, "qwen2")
+    exact, quantized = save_gguf(tmp_path / "f32.gguf", reference, tmp_path), tmp_path / "quantized.gguf"
+    run_llama_cpp(llama_cpp, "llama-quantize", exact, quantized, recipe)
+    options = (PROMPT, "--raw", "-n", 16, *GREEDY, *CPU)
+    expected = answer(rondo, quantized, *options)
+    for model in (tmp_path, exact):
+        result = answer(rondo, model, *options, "--quantize", recipe)
+        assert (result["tokens"], result["logprobs"]) == (expected["tokens"], expected["logprobs"])
+
+
+def test_parts_from_llama_gguf_split(rondo, llama_cpp, tmp_path):
+    whole = save_gguf(tmp_path / "whole.gguf", save_random_model(tmp_path, "llama"), tmp_path)
+    run_llama_cpp(llama_cpp, "llama-gguf-split", "--split-max-tensors", 8, whole, tmp_path / "part")
+    first, options = tmp_path / "part-00001-of-00003.gguf", (PROMPT, "--raw", "-n", 16, *GREEDY, *CPU)
+    assert answer(rondo, first, *options)["logprobs"] == answer(rondo, whole, *options)["logprobs"]
+
+    (tmp_path / "part-00002-of-00003.gguf").unlink()
+    assert "part-00002-of-00003.gguf" in rondo("run", first, *options, status=1).stderr
