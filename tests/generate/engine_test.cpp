@@ -210,7 +210,7 @@ TEST(Engine, SmallBuffersChangeNothing) {
   const TokenRequest request = {.sampling = kGreedy, .max_tokens = 20};
   for (const DType type : {DType::F32, DType::Q8_0}) {
     const std::string path = model.save(Files::Gguf, type);
-    Engine whole = cpu_engine(path);
+    Engine whole = cpu_engine(path, {.context = 4096});
     Engine split = cpu_engine(path, {.device = test::limited_cpu(256 * kKiB, kGiB), .context = 4096});
     expect_identical(split.generate(prompt, request), whole.generate(prompt, request));
     EXPECT_THAT(split.score(prompt, 400), Pointwise(FloatNear(1e-4F), whole.score(prompt, 400)));
