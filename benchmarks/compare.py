@@ -1,0 +1,181 @@
+"""Times Rondo and llama.cpp in one run, and prints their speeds, ratios and shares of memory bandwidth.
+
+    compare.py --llama-cpp DIR --device vulkan --bandwidth 3350
+    compare.py --llama-cpp DIR --device cpu --threads 2 --depths 0 smollm2-q8_0.gguf
+
+Without files, it makes and uses the four of synthetic.py. Every figure is the best of the repeats.
+"""
+
+import argparse
+import json
+import math
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import synthetic
+
+PREFILL, DECODE = 512, 128
+START_PROMPT = "The sky is blue because the air scatters short waves of light"
+START_CONTEXT = 4096
+
+Speeds = dict[tuple[str, int], float]  # By test and depth.
+
+
+def run(*command: object) -> str:
+    words = [str(word) for word in command]
+    done = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", check=False)
+    if done.returncode != 0:
+        sys.exit(f"{' '.join(words)} failed with status {done.returncode}:\n{done.stderr[-2000:]}")
+    return done.stdout
+
+
+class Contest:
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.options = options
+        self.sizes = ["-p", PREFILL, "-n", DECODE, "-d", options.depths, "-r", options.repeats]
+        self.ours: list[object] = ["--device", options.device]
+        self.theirs: list[object] = ["-ngl", 0 if options.device == "cpu" else 999]
+        if options.threads:
+            self.ours += ["--threads", options.threads]
+            self.theirs += ["-t", options.threads]
+
+    def bench_rondo(self, model: Path) -> Any:
+        return json.loads(run(self.options.rondo, "bench", model, "--json", *self.sizes, *self.ours))
+
+    def bench_llama_cpp(self, model: Path) -> Speeds:
+        """With flash attention on a GPU. On a CPU either form may win, so it takes the better."""
+        flash = "0,1" if self.options.device == "cpu" else "1"
+        program = self.options.llama_cpp / "llama-bench"
+        speeds: Speeds = {}
+        for line in run(
+            program, "-m", model, "-fa", flash, "-o", "jsonl", *self.sizes, *self.theirs
+        ).splitlines():
+            result = json.loads(line)
+            key = ("prefill" if result["n_prompt"] else "decode", result["n_depth"])
+            speeds[key] = max(speeds.get(key, 0), *result["samples_ts"])
+        return speeds
+
+    def speed_rows(self, model: Path) -> None:
+        ours, theirs = self.bench_rondo(model), self.bench_llama_cpp(model)
+        for test in ("decode", "prefill"):
+            for result in ours["runs"]:
+                speeds = result[test], theirs[test, result["depth"]]
+                shares = ""
+                if test == "decode":
+                    rates = [speed * result["bytes_per_token"] / 1e9 for speed in speeds]
+                    peak = self.options.bandwidth
+                    shares = " / ".join(
+                        f"{rate / peak:.0%}" if peak else f"{rate:.1f} GB/s" for rate in rates
+                    )
+                row(
+                    model.stem,
+                    f"{test}, depth {result['depth']}",
+                    *(f"{speed:,.0f}" for speed in speeds),
+                    f"{speeds[0] / speeds[1]:.2f}",
+                    shares,
+                )
+        last = ours["runs"][-1]
+        memory = last["memory"]
+        extra = memory["other"] / (memory["weights"] + memory["kv_cache"])
+        print(
+            f"{model.stem} on {ours['device_name']}: {last['dispatches']} dispatches a token, "
+            f"{extra:.1%} of memory beyond weights and cache",
+            file=sys.stderr,
+        )
+
+    def start_row(self, model: Path) -> None:
+        """From starting the program until it has written one token and left. The first run warms the caches."""
+        commands = [
+            [
+                self.options.rondo,
+                "run",
+                model,
+                START_PROMPT,
+                "--raw",
+                "-n",
+                1,
+                "--context",
+                START_CONTEXT,
+                *self.ours,
+            ],
+            [
+                self.options.llama_cpp / "llama-completion",
+                "-m",
+                model,
+                "-p",
+                START_PROMPT,
+                "-no-cnv",
+                "-n",
+                1,
+                "-c",
+                START_CONTEXT,
+                "--no-warmup",
+                "--fit",
+                "off",
+                *self.theirs,
+            ],
+        ]
+        best = [math.inf, math.inf]
+        for _ in range(3):
+            for side, command in enumerate(commands):
+                start = time.perf_counter()
+                run(*command)
+                best[side] = min(best[side], time.perf_counter() - start)
+        row(
+            model.stem,
+            "first token",
+            *(f"{seconds:.2f} s" for seconds in best),
+            f"{best[1] / best[0]:.2f}",
+            "",
+        )
+
+
+def row(*cells: str) -> None:
+    print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def synthetic_models(folder: Path) -> list[Path]:
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = [folder / f"{name}.gguf" for name in synthetic.MODELS]
+    missing = [path for path in paths if not path.exists()]
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda path: synthetic.write(synthetic.MODELS[path.stem], path), missing))
+    return paths
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("models", nargs="*", type=Path, help="GGUF files")
+    parser.add_argument(
+        "--llama-cpp", type=Path, required=True, help="the folder of llama-bench and llama-completion"
+    )
+    parser.add_argument("--rondo", type=Path, default=Path(__file__).parents[1] / "build/bin/rondo")
+    parser.add_argument("--device", default="vulkan")
+    parser.add_argument("--threads", type=int)
+    parser.add_argument("--depths", default="0,4096")
+    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--bandwidth", type=float, help="the device's peak, in GB/s")
+    parser.add_argument(
+        "--folder",
+        type=Path,
+        default=Path(tempfile.gettempdir()) / "rondo-synthetic",
+        help="where the synthetic files (10 GB) are kept",
+    )
+    options = parser.parse_args()
+
+    contest = Contest(options)
+    models = options.models or synthetic_models(options.folder)
+    row("File", "Test", "Rondo", "llama.cpp", "Speed-up", "Bandwidth")
+    row(*["---"] * 6)
+    for model in models:
+        contest.speed_rows(model)
+        contest.start_row(model)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+rondo_test(gpu_backend rondo_tensor)
