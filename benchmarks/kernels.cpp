@@ -151,15 +151,16 @@ Case make_case(const std::string& text) {
   fail("unknown case '{}'", text);
 }
 
+// A GPU's clocks fall while a kernel compiles, and take a tenth of a second of work to come back.
 double best_seconds(Program& program) {
-  constexpr int kReplays = 4;
+  using Clock = std::chrono::steady_clock;
+  constexpr int kReplays = 8;
   double best = INFINITY;
-  for (int repeat = 0; repeat < 6; ++repeat) {
-    const auto start = std::chrono::steady_clock::now();
+  for (const auto end = Clock::now() + std::chrono::milliseconds(300); Clock::now() < end;) {
+    const auto start = Clock::now();
     program.run(kReplays);
     Device::get_default().synchronize();
-    best = std::min(
-        best, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / kReplays);
+    best = std::min(best, std::chrono::duration<double>(Clock::now() - start).count() / kReplays);
   }
   return best;
 }

@@ -60,7 +60,7 @@ class GpuBackend final : public Backend {
 
   std::unique_ptr<Executable> prepare(std::shared_ptr<const Plan> plan,
                                       std::vector<Binding> bindings) override {
-    const Tuning tuning = choose_tuning(driver_->capabilities(), info().kind == DeviceKind::Software);
+    const Tuning tuning = choose_tuning(driver_->capabilities());
     return record_plan({*driver_, allocator_, kernels_, target_, tuning}, *plan, std::move(bindings));
   }
 

@@ -28,6 +28,9 @@ struct Capabilities {
   // int8_dot.
   std::array<int, 3> matrix_shape = {};
 
+  bool preserves_nan = false;  // A kernel can ask that its arithmetic keep NaN, infinities and signed zeros.
+  bool software = false;  // It runs on the processor, where compile time grows steeply with a kernel's size.
+
   int multiprocessors = 0;  // 0 if the device does not say.
 };
 

@@ -94,7 +94,8 @@ constexpr Tuning kSoftware = {
 
 }  // namespace
 
-Tuning choose_tuning(const Capabilities& capabilities, bool software) {
+Tuning choose_tuning(const Capabilities& capabilities) {
+  const bool software = capabilities.software;
   Tuning tuning = software ? kSoftware : kHardware;
   if (capabilities.multiprocessors > 0) {
     tuning.multiprocessors = capabilities.multiprocessors;

@@ -32,6 +32,6 @@ struct Tuning {
 };
 
 // The defaults for a class of device. RONDO_TUNING="matvec_threads=256,matmul_stages=2" overrides them.
-Tuning choose_tuning(const Capabilities& capabilities, bool software);
+Tuning choose_tuning(const Capabilities& capabilities);
 
 }  // namespace rondo::gpu

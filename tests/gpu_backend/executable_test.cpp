@@ -41,7 +41,7 @@ TEST(Tuning, OverridesAreAppliedOrRefused) {
   const auto tuned = [](const char* text) {
     setenv("RONDO_TUNING", text, 1);
     const std::shared_ptr<void> restore(nullptr, [](void*) { unsetenv("RONDO_TUNING"); });
-    return choose_tuning({}, false);
+    return choose_tuning({});
   };
   EXPECT_EQ(tuned("matvec_threads=64,attention_heads=2").matvec_threads, 64);
   EXPECT_EQ(tuned("matvec_threads=64,attention_heads=2").attention_heads, 2);

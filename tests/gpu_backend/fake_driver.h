@@ -50,12 +50,15 @@ class FakeDriver final : public Driver {
     }
   }
   void wait() override {}
-  std::vector<double> time(std::span<const Dispatch> dispatches) override { return std::vector<double>(dispatches.size()); }
+  std::vector<double> time(std::span<const Dispatch> dispatches) override {
+    return std::vector<double>(dispatches.size());
+  }
 
  private:
   class FakeHeap final : public Heap {
    public:
-    FakeHeap(Notes& notes, int64_t bytes, uint64_t address) : notes_(&notes), bytes_(bytes), address_(address) {
+    FakeHeap(Notes& notes, int64_t bytes, uint64_t address)
+        : notes_(&notes), bytes_(bytes), address_(address) {
       ++notes.heaps;
       notes.heap_bytes += bytes;
     }

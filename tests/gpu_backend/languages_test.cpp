@@ -15,8 +15,8 @@ using testing::Not;
 void prepare_every_family(const Device& device) {
   constexpr int64_t kWidth = 256;
   std::vector<Tensor> weights;
-  for (const DType type : {DType::F32, DType::F16, DType::BF16, DType::Q4_0, DType::Q4_1, DType::Q5_0, DType::Q5_1,
-                           DType::Q8_0, DType::Q4_K, DType::Q5_K, DType::Q6_K}) {
+  for (const DType type : {DType::F32, DType::F16, DType::BF16, DType::Q4_0, DType::Q4_1, DType::Q5_0,
+                           DType::Q5_1, DType::Q8_0, DType::Q4_K, DType::Q5_K, DType::Q6_K}) {
     const std::vector<std::byte> zeros(byte_size(type, kWidth * kWidth));
     weights.push_back(Tensor::from_weights(type, {kWidth, kWidth}, zeros, device));
   }
@@ -35,7 +35,8 @@ void prepare_every_family(const Device& device) {
     results.push_back(sample(x.slice(0, 0, 1), x.slice(0, 0, 1), settings).choice);
     return results;
   });
-  for (const int64_t rows : {1, 64}) program.prepare({empty({rows, kWidth}, DType::F32, device), empty({rows}, DType::I32, device)});
+  for (const int64_t rows : {1, 64})
+    program.prepare({empty({rows, kWidth}, DType::F32, device), empty({rows}, DType::I32, device)});
 }
 
 std::set<std::string> families(const FakeDriver::Notes& notes) {
@@ -48,7 +49,8 @@ TEST(Languages, EveryFamilyCompilesToBaselineWgsl) {
   FakeDriver::Notes notes;
   prepare_every_family(fake_device({.language = Language::Wgsl}, notes));
 
-  EXPECT_THAT(families(notes), testing::ElementsAre("attention_decode", "map", "matmul_tiled", "matvec", "row", "sample"));
+  EXPECT_THAT(families(notes),
+              testing::ElementsAre("attention_decode", "map", "matmul_tiled", "matvec", "row", "sample"));
   for (const auto& [name, code] : notes.code) {
     EXPECT_THAT(code, HasSubstr("@compute")) << name;
     EXPECT_THAT(code, Not(HasSubstr("enable "))) << name;
@@ -70,7 +72,8 @@ TEST(Languages, WideSubgroupsAndLargeMatricesCompileToSpirv) {
 
   EXPECT_THAT(families(notes), testing::IsSupersetOf({"attention_cooperative", "matmul_cooperative"}));
   for (const auto& [name, code] : notes.code) {
-    EXPECT_EQ(code.find("SPV_KHR_cooperative_matrix") != std::string::npos, name.ends_with("cooperative")) << name;
+    EXPECT_EQ(code.find("SPV_KHR_cooperative_matrix") != std::string::npos, name.ends_with("cooperative"))
+        << name;
   }
 }
 

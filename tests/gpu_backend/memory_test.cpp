@@ -30,7 +30,8 @@ TEST_F(AllocatorTest, LiveBuffersNeverOverlapAndHeapsGoBack) {
     const auto buffer = allocator.allocate(bytes);
     ASSERT_EQ(buffer->address() % kBufferAlignment, 0);
     for (const auto& [other, size] : live) {
-      ASSERT_TRUE(other->address() + size <= buffer->address() || buffer->address() + bytes <= other->address());
+      ASSERT_TRUE(other->address() + size <= buffer->address() ||
+                  buffer->address() + bytes <= other->address());
     }
     live.emplace_back(buffer, bytes);
   }
@@ -43,13 +44,16 @@ TEST_F(AllocatorTest, LiveBuffersNeverOverlapAndHeapsGoBack) {
 TEST_F(AllocatorTest, ManyBuffersTakeFewHeapsAndWasteLittle) {
   std::vector<std::shared_ptr<DeviceBuffer>> buffers;
   for (int layer = 0; layer < 500; ++layer) {
-    for (const int64_t bytes : {16 * kKiB, 9 * kMiB + 256, 2 * kMiB + 512, 33 * kMiB}) buffers.push_back(allocator.allocate(bytes));
+    for (const int64_t bytes : {16 * kKiB, 9 * kMiB + 256, 2 * kMiB + 512, 33 * kMiB})
+      buffers.push_back(allocator.allocate(bytes));
   }
   EXPECT_LT(notes.heaps, std::ssize(buffers) / 4);
   EXPECT_LT(allocator.spare_bytes(), allocator.reserved_bytes() / 25);
 }
 
-TEST_F(AllocatorTest, RefusesMoreThanOneBufferMayHold) { EXPECT_THROW(allocator.allocate(128 * kMiB + 1), Error); }
+TEST_F(AllocatorTest, RefusesMoreThanOneBufferMayHold) {
+  EXPECT_THROW(allocator.allocate(128 * kMiB + 1), Error);
+}
 
 }  // namespace
 }  // namespace rondo::gpu

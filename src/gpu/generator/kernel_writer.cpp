@@ -100,6 +100,7 @@ struct Arguments {{
 [shader("compute")]
 [numthreads({}, 1, 1)]
 void main(uniform Arguments a, uint3 id : SV_GroupID, uint thread : SV_GroupIndex) {{
+  preserve_nan();
   let workgroup = a.first_workgroup + workgroup_index(id);
   if (workgroup >= a.end_workgroup) return;
 {}}}

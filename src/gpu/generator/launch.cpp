@@ -30,6 +30,8 @@ Compiler::Defines library_defines(const Capabilities& capabilities) {
   const auto flag = [](bool on) { return on ? "1" : "0"; };
   const bool pointers = capabilities.language == Language::Spirv || capabilities.language == Language::Cuda;
   return {
+      {"UNROLL", capabilities.software ? "[loop]" : "[ForceUnroll]"},
+      {"PRESERVE_NAN", flag(capabilities.preserves_nan)},
       {"POINTERS", flag(pointers)},
       {"SUBGROUP_SIZE", std::to_string(capabilities.subgroup_size)},
       {"NARROW_STORAGE", flag(pointers && capabilities.narrow_storage)},

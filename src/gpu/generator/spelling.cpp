@@ -91,7 +91,7 @@ std::string_view pattern(Op op, DType type) {
     case Op::Mul:
       return "{0} * {1}";
     case Op::Div:
-      return real ? "{0} / {1}" : "divide({0}, {1})";
+      return "divide({0}, {1})";
     case Op::Mod:
       return "modulo({0}, {1})";
     case Op::Max:

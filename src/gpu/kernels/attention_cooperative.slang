@@ -35,7 +35,7 @@ struct Slice {
 
   __init(PagedCache cache, uint sequence, uint kv_head, uint start, uint length, uint thread) {
     let base = cache.locate(sequence, start < length ? start : 0, kv_head);
-    [ForceUnroll] for (uint i = 0; i < kCount; i++) {
+    UNROLL for (uint i = 0; i < kCount; i++) {
       let key = (i * kThreads + thread) / kRowWords;
       let word = (i * kThreads + thread) % kRowWords;
       let at = base + key * cache.kv_heads * kHeadWidth * 2 + word * 16;
@@ -46,7 +46,7 @@ struct Slice {
   }
 
   void store(uint thread) {
-    [ForceUnroll] for (uint i = 0; i < kCount; i++) {
+    UNROLL for (uint i = 0; i < kCount; i++) {
       let index = i * kThreads + thread;
       if (index < kTileKeys * kRowWords) {
         tiles[index / kRowWords * kPitch + index % kRowWords] = keys[i];
@@ -81,7 +81,7 @@ struct Patch {
   // The matrix that has each thread's value all along its row.
   Sums broadcast(float value) {
     subgroup_barrier();
-    [ForceUnroll] for (uint i = 0; i < kOwnQuads; i++) tiles[own + i] = uint4(asuint(value));
+    UNROLL for (uint i = 0; i < kOwnQuads; i++) tiles[own + i] = uint4(asuint(value));
     return get();
   }
 }
@@ -94,7 +94,7 @@ struct Softmax {
   float reference;  // Of the thread's own row.
 
   __init() {
-    [ForceUnroll] for (uint j = 0; j < kPaddedWidth / kN; j++) outputs[j] = Sums(0.0);
+    UNROLL for (uint j = 0; j < kPaddedWidth / kN; j++) outputs[j] = Sums(0.0);
     weights = Sums(0.0);
     references = Sums(kNoScore);
     reference = kNoScore;
@@ -110,9 +110,9 @@ struct Softmax {
   // depend on which other rows made this necessary.
   [mutating] void mask_and_raise(inout Sums scores[2], int visible, Patch patch, uint thread) {
     var top = -kInfinity;
-    [ForceUnroll] for (uint j = 0; j < 2; j++) {
+    UNROLL for (uint j = 0; j < 2; j++) {
       patch.put(scores[j]);
-      [ForceUnroll] for (uint i = 0; i < kOwnQuads; i++) {
+      UNROLL for (uint i = 0; i < kOwnQuads; i++) {
         let columns = int(j * kN + patch.column + i * 4) + int4(0, 1, 2, 3);
         let masked = select(columns < visible, asfloat(tiles[patch.own + i]), float4(-kInfinity));
         tiles[patch.own + i] = asuint(masked);
@@ -128,21 +128,21 @@ struct Softmax {
     if (raises) reference = top;
     references = patch.broadcast(reference);
     weights = weights * decays;
-    [ForceUnroll] for (uint j = 0; j < kPaddedWidth / kN; j++) outputs[j] = outputs[j] * decays;
+    UNROLL for (uint j = 0; j < kPaddedWidth / kN; j++) outputs[j] = outputs[j] * decays;
   }
 
   [mutating] void add(Sums scores[2], uint values, Patch patch) {
     subgroup_barrier();
-    [ForceUnroll] for (uint j = 0; j < 2; j++) {
+    UNROLL for (uint j = 0; j < 2; j++) {
       var probabilities = scores[j] - references;
       for (int e = 0; e < Sums.GetLength(); e++) probabilities[e] = exp2(probabilities[e]);
       weights = weights + probabilities;
       store_as_halves(probabilities, patch.base + j * kN / 8, kPatchPitch);
     }
     subgroup_barrier();
-    [ForceUnroll] for (uint k = 0; k < kStepKeys; k += kK) {
+    UNROLL for (uint k = 0; k < kStepKeys; k += kK) {
       let probabilities = load_left(patch.base + k / 8, kPatchPitch);
-      [ForceUnroll] for (uint j = 0; j < kPaddedWidth / kN; j++) {
+      UNROLL for (uint j = 0; j < kPaddedWidth / kN; j++) {
         outputs[j] = multiply_add(probabilities, load_right(values + k * kPitch + j * kN / 8, kPitch), outputs[j]);
       }
     }
@@ -158,14 +158,14 @@ public struct Attention<Query : IExpr, After : IExpr> {
 
   void load_queries(out Left queries[kPaddedWidth / kK], uint row, Patch patch) {
     // A patch's row holds twice as many f16 values as f32 ones.
-    [ForceUnroll] for (uint start = 0; start < kPaddedWidth; start += kStepKeys) {
+    UNROLL for (uint start = 0; start < kPaddedWidth; start += kStepKeys) {
       subgroup_barrier();
-      [ForceUnroll] for (uint i = 0; i < kOwnQuads; i++) {
+      UNROLL for (uint i = 0; i < kOwnQuads; i++) {
         let column = start + patch.column * 2 + i * 8;
         tiles[patch.own + i] = pack_halves(padded_result(query, row, column), padded_result(query, row, column + 4));
       }
       subgroup_barrier();
-      [ForceUnroll] for (uint k = 0; k < kStepKeys; k += kK) {
+      UNROLL for (uint k = 0; k < kStepKeys; k += kK) {
         if (start + k < kPaddedWidth) queries[(start + k) / kK] = load_left(patch.base + k / 8, kPatchPitch);
       }
     }
@@ -187,12 +187,12 @@ public struct Attention<Query : IExpr, After : IExpr> {
       for (uint key = 0; key < kTileKeys; key += kStepKeys) {
         if (start + key >= longest) break;
         Sums scores[2] = { Sums(0.0), Sums(0.0) };
-        [ForceUnroll] for (uint k = 0; k < kPaddedWidth / kK; k++) {
-          [ForceUnroll] for (uint j = 0; j < 2; j++) {
+        UNROLL for (uint k = 0; k < kPaddedWidth / kK; k++) {
+          UNROLL for (uint j = 0; j < 2; j++) {
             scores[j] = multiply_add(queries[k], load_right_transposed((key + j * kN) * kPitch + k * kK / 8, kPitch), scores[j]);
           }
         }
-        [ForceUnroll] for (uint j = 0; j < 2; j++) scores[j] = scores[j] * (scale * kLog2E);
+        UNROLL for (uint j = 0; j < 2; j++) scores[j] = scores[j] * (scale * kLog2E);
         if (start + key + kStepKeys > shortest || softmax.exceeded(scores)) {
           softmax.mask_and_raise(scores, int(length) - int(start + key), patch, thread);
         }
@@ -206,11 +206,11 @@ public struct Attention<Query : IExpr, After : IExpr> {
     let patch = Patch(thread);
     patch.put(softmax.weights);
     float weight = 0;
-    [ForceUnroll] for (uint i = 0; i < kOwnQuads; i++) weight += dot(asfloat(tiles[patch.own + i]), float4(1));
+    UNROLL for (uint i = 0; i < kOwnQuads; i++) weight += dot(asfloat(tiles[patch.own + i]), float4(1));
     weight = team_sum<kSharers>(weight, thread);
-    [ForceUnroll] for (uint j = 0; j < kPaddedWidth / kN; j++) {
+    UNROLL for (uint j = 0; j < kPaddedWidth / kN; j++) {
       patch.put(softmax.outputs[j]);
-      [ForceUnroll] for (uint i = 0; i < kOwnQuads; i++) {
+      UNROLL for (uint i = 0; i < kOwnQuads; i++) {
         let column = j * kN + patch.column + i * 4;
         let result = weight == 0 ? float4(0) : asfloat(tiles[patch.own + i]) / weight;
         if (writes && column < kHeadWidth) evaluate_at(after, row, column, Pair(result));

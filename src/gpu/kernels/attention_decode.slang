@@ -29,7 +29,7 @@ struct Octet {
   static Octet unpack(uint4 bits) {
     return { float4(unpack_halves(bits.x), unpack_halves(bits.y)), float4(unpack_halves(bits.z), unpack_halves(bits.w)) };
   }
-  uint4 pack() { return pack_halves(low, high); }
+  uint4 pack() { return nearest_halves(float4(low.xz, high.xz)) | nearest_halves(float4(low.yw, high.yw)) << 16; }
 
   float inner_product(Octet other) { return dot(low, other.low) + dot(high, other.high); }
 }
@@ -199,7 +199,7 @@ public struct Attention<Query : IExpr, Key : IExpr, Value : IExpr, After : IExpr
   }
 
   static Part merge_teams(uint head, uint quad) {
-    static const uint kAtOnce = kTeams < 16 ? kTeams : 16;
+    static const uint kAtOnce = kTeams < 2 * kShortKeys ? kTeams : 2 * kShortKeys;
     Part part = {};
     for (uint first = head * kTeams; first < (head + 1) * kTeams; first += kAtOnce) {
       Part others[kAtOnce];
@@ -216,7 +216,7 @@ public struct Attention<Query : IExpr, Key : IExpr, Value : IExpr, After : IExpr
   }
 
   void merge_splits(uint first_row, uint splits, uint thread) {
-    static const uint kAtOnce = kSplits < 16 ? kSplits : 16;
+    static const uint kAtOnce = kSplits < 2 * kShortKeys ? kSplits : 2 * kShortKeys;
     for (uint i = thread; i < kHeads * kQuads; i += kThreads) {
       Part part = {};
       for (uint first = 0; first < splits; first += kAtOnce) {

@@ -51,9 +51,7 @@ public struct U8 : IElement {
 
 public uint4 split_halves(uint2 words) { return uint4(words.x & 0xFFFF, words.x >> 16, words.y & 0xFFFF, words.y >> 16); }
 
-public float4 round_to_f16(float4 x) {
-  return asfloat(F16.widen(uint4(nearest_half(x.x), nearest_half(x.y), nearest_half(x.z), nearest_half(x.w))));
-}
+public float4 round_to_f16(float4 x) { return asfloat(F16.widen(nearest_halves(x))); }
 public float4 round_to_bf16(float4 x) { return asfloat(BF16.widen(BF16.narrow(asuint(x)))); }
 
 public bool is_run(uint4 at) { return at.x % 4 == 0 && all(at == at.x + uint4(0, 1, 2, 3)); }

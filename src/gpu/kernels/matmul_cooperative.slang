@@ -29,14 +29,14 @@ struct Slice<W : IWeights, let kRows : uint> {
     let row_blocks = (size.y + W.kWidth - 1) / W.kWidth;
     let block = start / W.kWidth + thread % kRowBlocks;
     inside = size.y % kTileInner == 0 || block < row_blocks;
-    [ForceUnroll] for (uint i = 0; i < kCount; i++) {
+    UNROLL for (uint i = 0; i < kCount; i++) {
       let row = min(thread / kRowBlocks + i * kRowStep, kRows - 1);
       blocks[i] = side.load(min(first_row + row, size.x - 1), min(block, row_blocks - 1));
     }
   }
 
   void store(uint base, uint thread) {
-    [ForceUnroll] for (uint i = 0; i < kCount; i++) {
+    UNROLL for (uint i = 0; i < kCount; i++) {
       let row = thread / kRowBlocks + i * kRowStep;
       if (kRows % kRowStep == 0 || row < kRows) {
         [ForceUnroll] for (uint octet = 0; octet < W.kWidth / 8; octet++) {
@@ -49,12 +49,12 @@ struct Slice<W : IWeights, let kRows : uint> {
 }
 
 void multiply(inout Sums sums[kDown * kAcross], uint left, uint right) {
-  [ForceUnroll] for (uint k = 0; k < kTileInner / 8; k += kK / 8) {
+  UNROLL for (uint k = 0; k < kTileInner / 8; k += kK / 8) {
     Right w[kAcross];
-    [ForceUnroll] for (uint j = 0; j < kAcross; j++) w[j] = load_right_transposed(right + j * kN * kPitch + k, kPitch);
-    [ForceUnroll] for (uint i = 0; i < kDown; i++) {
+    UNROLL for (uint j = 0; j < kAcross; j++) w[j] = load_right_transposed(right + j * kN * kPitch + k, kPitch);
+    UNROLL for (uint i = 0; i < kDown; i++) {
       let x = load_left(left + i * kM * kPitch + k, kPitch);
-      [ForceUnroll] for (uint j = 0; j < kAcross; j++) sums[i * kAcross + j] = multiply_add(x, w[j], sums[i * kAcross + j]);
+      UNROLL for (uint j = 0; j < kAcross; j++) sums[i * kAcross + j] = multiply_add(x, w[j], sums[i * kAcross + j]);
     }
   }
 }
@@ -66,19 +66,19 @@ void finish<let kMatrices : uint, After : IExpr>(
   static const uint kRowQuads = kAcross * kN / 4 / kMatrices;
   static const uint kCount = (kM * kRowQuads + kLanes - 1) / kLanes;
   let strip = thread / kLanes * kM * kStripPitch;
-  [ForceUnroll] for (uint i = 0; i < kDown; i++) {
+  UNROLL for (uint i = 0; i < kDown; i++) {
     // All loads start before the first store, which they could not otherwise pass.
     After cursors[kCount];
-    [ForceUnroll] for (uint c = 0; c < kCount; c++) {
+    UNROLL for (uint c = 0; c < kCount; c++) {
       let index = c * kLanes + thread % kLanes;
       cursors[c] = after;
       cursors[c].seek(first_row + min(corner.x + i * kM + index / kRowQuads, rows - 1),
                       min(corner.y / kMatrices + index % kRowQuads * 4, (after.columns() - 1) & ~3u));
     }
     subgroup_barrier();
-    [ForceUnroll] for (uint j = 0; j < kAcross; j++) store_sums(sums[i * kAcross + j], strip + j * kN / 4, kStripPitch);
+    UNROLL for (uint j = 0; j < kAcross; j++) store_sums(sums[i * kAcross + j], strip + j * kN / 4, kStripPitch);
     subgroup_barrier();
-    [ForceUnroll] for (uint c = 0; c < kCount; c++) {
+    UNROLL for (uint c = 0; c < kCount; c++) {
       let index = c * kLanes + thread % kLanes;
       let inside = corner.x + i * kM + index / kRowQuads < rows && corner.y / kMatrices + index % kRowQuads * 4 < after.columns();
       if (index < kM * kRowQuads && inside) {
@@ -103,7 +103,7 @@ public void matmul<let kMatrices : uint, X : IWeights, W : IWeights, After : IEx
   let right = (kTileRows + corner.y) * kPitch;
 
   Sums sums[kDown * kAcross];
-  [ForceUnroll] for (uint i = 0; i < kDown * kAcross; i++) sums[i] = Sums(0.0);
+  UNROLL for (uint i = 0; i < kDown * kAcross; i++) sums[i] = Sums(0.0);
 
   Slice<X, kTileRows> x = {};
   Slice<W, kTileOutputs> w = {};

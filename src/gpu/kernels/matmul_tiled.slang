@@ -40,7 +40,7 @@ public void matmul<let kMatrices : uint, Before : IExpr, W : IWeights, After : I
   let down = thread / kAcross;
 
   float4 sums[kThreadRows * 2];
-  [ForceUnroll] for (uint i = 0; i < kThreadRows * 2; i++) sums[i] = 0;
+  UNROLL for (uint i = 0; i < kThreadRows * 2; i++) sums[i] = 0;
 
   for (uint start = 0; start < before.columns(); start += kQuads * 4) {
     for (uint i = thread; i < kTileRows * kQuads; i += kThreads) {
@@ -51,10 +51,10 @@ public void matmul<let kMatrices : uint, Before : IExpr, W : IWeights, After : I
     barrier();
     for (uint quad = 0; quad < kQuads; quad++) {
       float4 x[kThreadRows];
-      [ForceUnroll] for (uint r = 0; r < kThreadRows; r++) x[r] = left_tile[(r * kDown + down) * kPitch + quad];
-      [ForceUnroll] for (uint j = 0; j < 8; j++) {
+      UNROLL for (uint r = 0; r < kThreadRows; r++) x[r] = left_tile[(r * kDown + down) * kPitch + quad];
+      UNROLL for (uint j = 0; j < 8; j++) {
         let w = right_tile[(j * kAcross + across) * kPitch + quad];
-        [ForceUnroll] for (uint r = 0; r < kThreadRows; r++) {
+        UNROLL for (uint r = 0; r < kThreadRows; r++) {
           [ForceUnroll] for (uint k = 0; k < 4; k++) sums[r * 2 + j / 4][j % 4] += x[r][k] * w[k];
         }
       }
@@ -62,9 +62,9 @@ public void matmul<let kMatrices : uint, Before : IExpr, W : IWeights, After : I
     barrier();
   }
 
-  [ForceUnroll] for (uint r = 0; r < kThreadRows; r++) {
+  UNROLL for (uint r = 0; r < kThreadRows; r++) {
     let row = top + r * kDown + down;
-    [ForceUnroll] for (uint quad = 0; quad < 2; quad += kMatrices) {
+    UNROLL for (uint quad = 0; quad < 2; quad += kMatrices) {
       let column = (side + across * 8) / kMatrices + quad * 4;
       if (row < rows && column < after.columns()) {
         evaluate_at(after, first_row + row, column, Pair(sums[r * 2 + quad], sums[r * 2 + 1]));

@@ -18,7 +18,12 @@ public float maximum(float a, float b) { return is_nan(a) || is_nan(b) ? kNaN : 
 public float minimum(float a, float b) { return is_nan(a) || is_nan(b) ? kNaN : min(a, b); }
 public float4 maximum(float4 a, float4 b) { return select(or(is_nan(a), is_nan(b)), float4(kNaN), max(a, b)); }
 public float4 minimum(float4 a, float4 b) { return select(or(is_nan(a), is_nan(b)), float4(kNaN), min(a, b)); }
-public bool4 differ(float4 a, float4 b) { return !(a == b); }
+
+// A GPU multiplies by the reciprocal, which is zero beyond 2^126.
+public float4 divide(float4 a, float4 b) {
+  let shrink = select(abs(b) > 1e37, float4(1.0 / 16), float4(1));
+  return a * shrink / (b * shrink);
+}
 
 public float4 sigmoid(float4 x) { return 1 / (1 + exp(-x)); }
 
@@ -78,7 +83,7 @@ public float4 power(float4 x, float4 y) {
 // As C's atan2: the built-in one is undefined at the origin, and may be 4096 ulp out.
 public float4 arctangent(float4 y, float4 x) {
   let steep = abs(y) > abs(x);
-  var ratio = select(steep, abs(x) / abs(y), abs(y) / abs(x));
+  var ratio = divide(min(abs(x), abs(y)), max(abs(x), abs(y)));
   ratio = select(y == 0, float4(0), select(abs(x) == abs(y), float4(1), ratio));
   // Two halvings of the angle bring the ratio below 0.2, where the series is short.
   [ForceUnroll] for (int i = 0; i < 2; i++) ratio /= 1 + sqrt(1 + ratio * ratio);

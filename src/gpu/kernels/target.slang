@@ -1,6 +1,6 @@
 // All that differs between targets and devices. Each helper has a plain form for devices without the feature.
-// The compiler defines POINTERS, SUBGROUP_SIZE (0 without subgroups), NARROW_STORAGE, HALF_ARITHMETIC, INT8_DOT and
-// COHERENT_ACCESS.
+// The compiler defines a flag for each of the device's capabilities, SUBGROUP_SIZE (0 without subgroups), and UNROLL,
+// the attribute of loops over a tile in registers. A software renderer would take many seconds to compile those unrolled.
 module target;
 
 public extern static const uint kThreads;  // In a workgroup.
@@ -14,6 +14,17 @@ public static const uint kLanes = SUBGROUP_SIZE > 0 ? SUBGROUP_SIZE : 1;
 static const uint kGridWidth = 32768;
 
 public uint workgroup_index(uint3 id) { return id.y * kGridWidth + id.x; }
+
+// Every kernel starts with this. Without it, a driver may turn `a > b ? a : b` into a maximum that drops a NaN.
+[ForceInline]
+public void preserve_nan() {
+#if PRESERVE_NAN
+  spirv_asm {
+    OpCapability SignedZeroInfNanPreserve;
+    OpExecutionMode __entryPoint SignedZeroInfNanPreserve !32
+  };
+#endif
+}
 
 // Memory. Offsets are in bytes, and aligned to the size of the access.
 
@@ -186,21 +197,22 @@ public float2 unpack_halves(uint bits) {
   }
 }
 
-// The f16 nearest to `value`. Hardware conversions may truncate, or be optimised away when they are undone at once.
-public uint nearest_half(float value) {
-  let sign = asuint(value) >> 16 & 0x8000;
-  let bits = asuint(value) & 0x7FFFFFFF;
-  if (bits >= 0x477FF000) return sign | (bits > 0x7F800000 ? 0x7E00 : 0x7C00);
+// The f16 nearest to each value. Hardware conversions may truncate, or be optimised away when they are undone at once.
+public vector<uint, N> nearest_halves<let N : int>(vector<float, N> values) {
+  let bits = asuint(values) & 0x7FFFFFFF;
+  let normal = (bits - (112 << 23) + 0xFFF + (bits >> 13 & 1)) >> 13;
   // Adding a half leaves a subnormal's rounded bits at the bottom of the mantissa.
-  if (bits < 0x38800000) return sign | asuint(asfloat(bits) + 0.5) & 0x7FF;
-  return sign | (bits - (112 << 23) + 0xFFF + (bits >> 13 & 1)) >> 13;
+  let subnormal = asuint(asfloat(bits) + 0.5) & 0x7FF;
+  let infinite = select(bits > 0x7F800000, vector<uint, N>(0x7E00), vector<uint, N>(0x7C00));
+  return asuint(values) >> 16 & 0x8000 | select(bits >= 0x477FF000, infinite, select(bits < 0x38800000, subnormal, normal));
 }
 
 public uint pack_halves(float2 values) {
 #if HALF_ARITHMETIC
   return bit_cast<uint>(half2(values));
 #else
-  return nearest_half(values.x) | nearest_half(values.y) << 16;
+  let halves = nearest_halves(values);
+  return halves.x | halves.y << 16;
 #endif
 }
 

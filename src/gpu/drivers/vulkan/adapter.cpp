@@ -26,6 +26,7 @@ struct Offer {
   std::vector<VkExtensionProperties> extensions;
   Features features;
   VkPhysicalDeviceVulkan11Properties v11 = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES};
+  VkPhysicalDeviceVulkan12Properties v12 = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES};
   VkPhysicalDeviceMaintenance4Properties buffers = {
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_4_PROPERTIES};
   VkPhysicalDeviceSubgroupSizeControlProperties subgroups = {
@@ -45,6 +46,7 @@ Offer::Offer(VkPhysicalDevice device, uint32_t version)
   chain(all_features, features.v11);
   chain(all_features, features.v12);
   chain(all_properties, v11);
+  chain(all_properties, v12);
   if (v13 || has(VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME)) {
     chain(all_features, features.subgroups);
     chain(all_properties, subgroups);
@@ -245,6 +247,8 @@ Adapter inspect_adapter(int index, VulkanLimits limits) {
   adapter.has_budget = offer.has(VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
   use_extension(adapter, offer, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
 
+  adapter.capabilities.software = adapter.info.kind == DeviceKind::Software;
+  adapter.capabilities.preserves_nan = offer.v12.shaderSignedZeroInfNanPreserveFloat32 != VK_FALSE;
   if (limits != VulkanLimits::Minimum) {
     use_limits(adapter, offer);
     use_narrow_types(adapter, offer);
