@@ -53,8 +53,9 @@ void print_tensors(const Checkpoint& checkpoint) {
 void print_plan(Engine& engine) {
   Program& step = engine.decode_program();
   print(step.describe());
+  print(fmt::format("\n{} dispatches for each token\n", step.dispatches()));
   const MemoryUse memory = engine.memory();
-  print(fmt::format("\nDevice memory: {} of weights, {} of KV cache for {} tokens, {} other\n",
+  print(fmt::format("Device memory: {} of weights, {} of KV cache for {} tokens, {} other\n",
                     format_bytes(memory.weights), format_bytes(memory.kv_cache), engine.context(),
                     format_bytes(memory.other)));
 }

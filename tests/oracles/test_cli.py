@@ -12,17 +12,12 @@ import pytest
 
 QUESTION = "What is the capital of France?"
 GREEDY = ("--device", "cpu", "--temperature", "0")
-TEXT = (
-    "The river rises in the hills, and runs south to the sea.\nBoats carry grain along it.\n"
-    * 8
-)
+TEXT = "The river rises in the hills, and runs south to the sea.\nBoats carry grain along it.\n" * 8
 
 
 def one_error(result):
     """The message of a failed command, which must be its only one."""
-    lines = [
-        line for line in result.stderr.splitlines() if not line.startswith("Device: ")
-    ]
+    lines = [line for line in result.stderr.splitlines() if not line.startswith("Device: ")]
     assert result.stdout == ""
     assert len(lines) == 1
     assert lines[0].startswith("rondo: ")
@@ -65,18 +60,14 @@ def set_template(folder, template):
     path = folder / "tokenizer_config.json"
     replace_file(
         path,
-        json.dumps(
-            {**json.loads(path.read_bytes()), "chat_template": template}
-        ).encode(),
+        json.dumps({**json.loads(path.read_bytes()), "chat_template": template}).encode(),
     )
 
 
 def chat_ids(tokenizer, *turns):
     messages = [{"role": role, "content": content} for role, content in turns]
     return tokenizer.encode(
-        tokenizer.apply_chat_template(
-            messages, add_generation_prompt=True, tokenize=False
-        )
+        tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
     )
 
 
@@ -121,9 +112,7 @@ def test_bad_usage(rondo, arguments, cause):
     [["run", "hi"], ["tokenize", "hi"], ["inspect"], ["bench"]],
     ids=lambda c: c[0],
 )
-@pytest.mark.parametrize(
-    "contents", [None, b"", b"<html>Not found</html>", b"GGUF\x03\0\0\0\x01"]
-)
+@pytest.mark.parametrize("contents", [None, b"", b"<html>Not found</html>", b"GGUF\x03\0\0\0\x01"])
 def test_bad_model_file(rondo, tmp_path, command, contents):
     path = tmp_path / "model.gguf"
     if contents is not None:
@@ -142,19 +131,12 @@ def test_half_downloaded_weights(rondo, model_copy):
 def test_device_option_overrides_the_environment(rondo, smollm2):
     env = {"RONDO_DEVICE": "abacus"}
     assert "abacus" in one_error(rondo("run", smollm2, "hi", env=env, status=1))
-    assert (
-        "(cpu)"
-        in rondo(
-            "run", smollm2, "hi", "-n", 1, "--device", "cpu", "--threads", 1, env=env
-        ).stderr
-    )
+    assert "(cpu)" in rondo("run", smollm2, "hi", "-n", 1, "--device", "cpu", "--threads", 1, env=env).stderr
 
 
 def test_devices(rondo):
     (cpu,) = [
-        device
-        for device in json.loads(rondo("devices", "--json").stdout)["devices"]
-        if device["id"] == "cpu"
+        device for device in json.loads(rondo("devices", "--json").stdout)["devices"] if device["id"] == "cpu"
     ]
     assert (cpu["kind"], cpu["problem"]) == ("cpu", None)
     assert cpu["name"] in rondo("devices").stdout
@@ -186,20 +168,14 @@ def test_stop_strings(ask, answer):
 
 def test_system_prompt_and_token_limit(ask, tokenizer):
     result = ask("--system", "Be brief.", "-n", 2, "--", "-5 plus 3?")
-    assert result["prompt_tokens"] == chat_ids(
-        tokenizer, ("system", "Be brief."), ("user", "-5 plus 3?")
-    )
+    assert result["prompt_tokens"] == chat_ids(tokenizer, ("system", "Be brief."), ("user", "-5 plus 3?"))
     assert (len(result["tokens"]), result["finish_reason"]) == (2, "length")
 
 
 def test_control_tokens_count_only_in_raw_prompts(ask, answer, tokenizer):
     end = tokenizer.convert_tokens_to_ids("<|im_end|>")
-    assert ask("a<|im_end|>", "-n", 1)["prompt_tokens"].count(end) == answer[
-        "prompt_tokens"
-    ].count(end)
-    assert ask("--raw", "-n", 1, stdin="a<|im_end|>\n")[
-        "prompt_tokens"
-    ] == tokenizer.encode("a<|im_end|>\n")
+    assert ask("a<|im_end|>", "-n", 1)["prompt_tokens"].count(end) == answer["prompt_tokens"].count(end)
+    assert ask("--raw", "-n", 1, stdin="a<|im_end|>\n")["prompt_tokens"] == tokenizer.encode("a<|im_end|>\n")
 
 
 def test_seed_repeats_an_answer(rondo, smollm2):
@@ -215,32 +191,26 @@ def test_seed_repeats_an_answer(rondo, smollm2):
         "Q8_0",
     )
     first, again, other = (
-        rondo("run", smollm2, "Once", *options, "--seed", seed).stdout
-        for seed in (1, 1, 2)
+        rondo("run", smollm2, "Once", *options, "--seed", seed).stdout for seed in (1, 1, 2)
     )
     assert first == again != other
 
 
 def test_overlong_prompt_gives_both_counts(rondo, smollm2, tokenizer):
-    message = one_error(
-        rondo("run", smollm2, *GREEDY, "--raw", "--context", 64, TEXT, status=1)
-    )
+    message = one_error(rondo("run", smollm2, *GREEDY, "--raw", "--context", 64, TEXT, status=1))
     assert {"64", str(len(tokenizer.encode(TEXT)))} <= set(re.findall(r"\d+", message))
 
 
 def test_full_context_is_reported(rondo, smollm2):
     assert (
-        "context of 16 tokens"
-        in rondo("run", smollm2, *GREEDY, "--raw", "--context", 16, "1, 2, 3,").stderr
+        "context of 16 tokens" in rondo("run", smollm2, *GREEDY, "--raw", "--context", 16, "1, 2, 3,").stderr
     )
 
 
 def test_bad_prompts(rondo, smollm2):
     assert "empty" in one_error(rondo("run", smollm2, status=1))
     assert b"UTF-8" in rondo("run", smollm2, stdin=b"caf\xe9", status=1).stderr
-    assert "64 MiB" in one_error(
-        rondo("run", smollm2, stdin="x" * (65 << 20), status=1)
-    )
+    assert "64 MiB" in one_error(rondo("run", smollm2, stdin="x" * (65 << 20), status=1))
 
 
 def test_model_without_a_template(rondo, model_copy, tokenizer):
@@ -248,21 +218,15 @@ def test_model_without_a_template(rondo, model_copy, tokenizer):
     result = rondo("run", model_copy, *GREEDY, "-n", 1, "--json", "Once")
     assert json.loads(result.stdout)["prompt_tokens"] == tokenizer.encode("Once")
     assert "no chat template" in result.stderr
-    assert "--system" in one_error(
-        rondo("run", model_copy, *GREEDY, "--system", "s", "Once", status=1)
-    )
+    assert "--system" in one_error(rondo("run", model_copy, *GREEDY, "--system", "s", "Once", status=1))
 
 
 def test_broken_template(rondo, model_copy):
     set_template(model_copy, "\n{% for %}")
-    assert "chat template, line 2" in one_error(
-        rondo("run", model_copy, *GREEDY, "hi", status=1)
-    )
+    assert "chat template, line 2" in one_error(rondo("run", model_copy, *GREEDY, "hi", status=1))
 
 
-@pytest.mark.parametrize(
-    "command", [["tokenize", "hi"], ["run", "hi", *GREEDY]], ids=lambda c: c[0]
-)
+@pytest.mark.parametrize("command", [["tokenize", "hi"], ["run", "hi", *GREEDY]], ids=lambda c: c[0])
 def test_unwritable_output(bin_dir, smollm2, command):
     def run(stdout):
         arguments = [bin_dir / "rondo", command[0], smollm2, *command[1:]]
@@ -278,9 +242,7 @@ def test_unwritable_output(bin_dir, smollm2, command):
     with open("/dev/full", "wb") as full:
         result = run(full)
     assert result.returncode == 1
-    assert result.stderr.endswith(
-        "rondo: cannot write to standard output: No space left on device\n"
-    )
+    assert result.stderr.endswith("rondo: cannot write to standard output: No space left on device\n")
 
     reader, writer = os.pipe()
     os.close(reader)
@@ -299,9 +261,7 @@ def test_tokenize_needs_no_weights(rondo, model_copy, tokenizer):
     assert rondo("tokenize", model_copy, text).stdout.split() == [
         str(token) for token in tokenizer.encode(text)
     ]
-    assert json.loads(
-        rondo("tokenize", model_copy, "", "--json", stdin="unread").stdout
-    ) == {"tokens": []}
+    assert json.loads(rondo("tokenize", model_copy, "", "--json", stdin="unread").stdout) == {"tokens": []}
 
 
 def test_perplexity(rondo, smollm2, tmp_path):
@@ -324,15 +284,10 @@ def test_perplexity(rondo, smollm2, tmp_path):
     result = json.loads(measure(TEXT.encode()).stdout)
     assert result["perplexity"] > 1
     assert result["tokens"] == result["chunks"] * 31
-    assert (
-        json.loads(measure(TEXT.replace("\n", "\r\n").encode("utf-8-sig")).stdout)
-        == result
-    )
+    assert json.loads(measure(TEXT.replace("\n", "\r\n").encode("utf-8-sig")).stdout) == result
     assert "64" in one_error(measure(b"Too short.", status=1))
     assert str(path) in one_error(measure(b"caf\xe9", status=1))
-    assert "missing.txt" in one_error(
-        rondo("perplexity", smollm2, tmp_path / "missing.txt", status=1)
-    )
+    assert "missing.txt" in one_error(rondo("perplexity", smollm2, tmp_path / "missing.txt", status=1))
 
 
 def test_inspect(rondo, smollm2):
@@ -347,26 +302,17 @@ def test_inspect(rondo, smollm2):
     listing = rondo("inspect", smollm2).stdout
     assert listing.index("layers.2.") < listing.index("layers.10.")
 
-    planned = json.loads(
-        rondo("inspect", smollm2, "--plan", "--device", "cpu", "--json").stdout
-    )
+    planned = json.loads(rondo("inspect", smollm2, "--plan", "--device", "cpu", "--json").stdout)
     assert planned["dispatches"] > model["layers"]
-    assert (
-        planned["plan"] in rondo("inspect", smollm2, "--plan", "--device", "cpu").stdout
-    )
+    assert planned["plan"] in rondo("inspect", smollm2, "--plan", "--device", "cpu").stdout
 
 
 def test_bench_needs_no_tokenizer(rondo, model_copy):
     for path in model_copy.glob("*token*"):
         path.unlink()
     command = ("bench", model_copy, "--device", "cpu", "-r", 1, "--profile", "-n", 2)
-    result = json.loads(
-        rondo(*command, "-p", "4,8", "-d", 0, "-d", 16, "--json").stdout
-    )
-    runs = [
-        (run["prefill_tokens"], run["decode_tokens"], run["depth"])
-        for run in result["runs"]
-    ]
+    result = json.loads(rondo(*command, "-p", "4,8", "-d", 0, "-d", 16, "--json").stdout)
+    runs = [(run["prefill_tokens"], run["decode_tokens"], run["depth"]) for run in result["runs"]]
     assert runs == [(4, 2, 0), (8, 0, 0), (4, 2, 16), (8, 0, 16)]
     assert result["runs"][0].items() <= result.items()
     assert result["runs"][1]["decode"] is None
@@ -402,9 +348,7 @@ class Terminal:
 
     def until(self, marker):
         while marker.encode() not in self.unread:
-            assert select.select([self.screen], [], [], 300)[0], (
-                f"no {marker!r} in {self.unread!r}"
-            )
+            assert select.select([self.screen], [], [], 300)[0], f"no {marker!r} in {self.unread!r}"
             self.unread += os.read(self.screen, 65536)
         text, _, self.unread = self.unread.partition(marker.encode())
         return text.decode()
@@ -427,9 +371,7 @@ def chat(bin_dir, smollm2):
     terminals = []
 
     def start(*options, model=smollm2):
-        terminals.append(
-            Terminal([bin_dir / "rondo", "run", model, *GREEDY, *map(str, options)])
-        )
+        terminals.append(Terminal([bin_dir / "rondo", "run", model, *GREEDY, *map(str, options)]))
         terminals[-1].prompt()
         return terminals[-1]
 
@@ -455,10 +397,7 @@ def test_chat_keeps_earlier_turns(chat, answer, tokenizer):
         ("user", "And of Italy?"),
     ]
     assert second["prompt_tokens"] == chat_ids(tokenizer, *turns)
-    assert (
-        second["cached_tokens"]
-        >= len(first["prompt_tokens"]) + len(first["tokens"]) - 1
-    )
+    assert second["cached_tokens"] >= len(first["prompt_tokens"]) + len(first["tokens"]) - 1
 
     terminal.type("/clear\r")
     terminal.prompt()

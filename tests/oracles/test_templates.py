@@ -54,11 +54,7 @@ CONVERSATIONS = [
     {"messages": [turn("user", "Hello")]},
     {"messages": [turn("user", "Hello")], "enable_thinking": False},
     {"messages": [turn("user", "a"), turn("user", "b")]},
-    {
-        "messages": [
-            turn("user", [{"type": "text", "text": "a"}, {"type": "text", "text": "b"}])
-        ]
-    },
+    {"messages": [turn("user", [{"type": "text", "text": "a"}, {"type": "text", "text": "b"}])]},
     {
         "messages": [
             turn("user", ""),
@@ -143,15 +139,19 @@ range(3) | list, range(1, 9, 3) | list, range(3, 0, -1) | list, range(0) | list,
 6 is divisibleby 3, 6 is divisibleby(4), 1 is not even, n is sameas none, 0 is sameas false, 'a' is lower, 'a' is in 'abc', not u is defined
 """.strip().splitlines()
 
-KIND_TESTS = "defined undefined none string mapping iterable sequence boolean integer float number callable true false"
+KIND_TESTS = (
+    "defined undefined none string mapping iterable sequence boolean integer float number callable true false"
+)
 
 STATEMENTS = [
     "{% for x in [u, n, true, false, 0, 1.5, 's', xs, (1,), d, range] %}"
     + "".join(f"{{{{ (x is {test}) | int }}}}" for test in KIND_TESTS.split())
     + " {% endfor %}",
     "{{ n }}|{{ u }}|{{ 1, 2 }}|{{ {'a': {'b': '}}'}} }}|{ {} }|{{ tools }}|{{ documents }}",
-    ("{% for x in xs %}{{ [loop.index, loop.index0, loop.revindex, loop.revindex0, loop.first, loop.last, loop.length,"
-    " loop.previtem, loop.nextitem, loop.depth, loop.cycle('a', 'b')] }}{% endfor %}"),
+    (
+        "{% for x in xs %}{{ [loop.index, loop.index0, loop.revindex, loop.revindex0, loop.first, loop.last, loop.length,"
+        " loop.previtem, loop.nextitem, loop.depth, loop.cycle('a', 'b')] }}{% endfor %}"
+    ),
     "{% for x in xs if x > 1 %}{{ loop.index }}/{{ loop.length }}{% for y in 'aé' %}{{ loop.index }}{% endfor %}{% endfor %}",
     "{% for x in u %}a{% else %}b{% endfor %}{% for x in xs %}{% break %}{% else %}c{% endfor %}",
     "{% for x in range(9) %}{% if x is odd %}{% continue %}{% elif x > 5 %}{% break %}{% endif %}{{ x }}{% endfor %}",
@@ -161,8 +161,10 @@ STATEMENTS = [
     "{% if true %}{% set x = 1 %}{% endif %}{{ x }}{% with x = 2, y = x %}{{ x, y }}{% endwith %}{{ x }}",
     "{% set x | upper %}a{% set y = 1 %}{% endset %}{{ x }}{{ y }}{% filter replace('a', 'b') | trim %} a {% endfilter %}",
     "{% generation %}{% set x = 1 %}{{ x }}{% endgeneration %}{{ x }}",
-    ("{% macro m(a, b=a, c=none) %}{{ [a, b, c, late, i] }}{% endmacro %}{% set late = 1 %}"
-    "{% for i in [1] %}{{ m() }}{{ m(1) }}{{ m(1, c=2) }}{{ m(1, u) }}{% endfor %}"),
+    (
+        "{% macro m(a, b=a, c=none) %}{{ [a, b, c, late, i] }}{% endmacro %}{% set late = 1 %}"
+        "{% for i in [1] %}{{ m() }}{{ m(1) }}{{ m(1, c=2) }}{{ m(1, u) }}{% endfor %}"
+    ),
     "{% macro m(a) %}{{ a, varargs, kwargs }}{% endmacro %}{{ m(1, 2, b=3) }}",
     "{% macro f(k) %}{{ k }}{{ f(k - 1) if k }}{% endmacro %}{{ f(50) | length }}",
     "{% macro m(a) %}<{{ caller(a) }}>{% endmacro %}{% call(v) m(1) %}{{ v }}{{ xs }}{% endcall %}",
@@ -237,9 +239,7 @@ def render(run_program):
     return render
 
 
-@pytest.mark.parametrize(
-    "source", ["{{ [" + line + "] }}" for line in EXPRESSIONS] + STATEMENTS
-)
+@pytest.mark.parametrize("source", ["{{ [" + line + "] }}" for line in EXPRESSIONS] + STATEMENTS)
 def test_construct(render, source):
     expected = reference(source, **CONVERSATIONS[0], **VARIABLES)
     assert expected is not None
@@ -283,9 +283,7 @@ def test_whitespace_control(render):
 def check_conversations(render, source):
     expected = [reference(source, **conversation) for conversation in CONVERSATIONS]
     assert expected.count(None) <= 2
-    assert [
-        render(source, **conversation) for conversation in CONVERSATIONS
-    ] == expected
+    assert [render(source, **conversation) for conversation in CONVERSATIONS] == expected
 
 
 @pytest.mark.parametrize("path", TEMPLATES, ids=lambda path: path.stem)
