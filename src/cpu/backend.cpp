@@ -39,35 +39,52 @@ class CpuExecutable final : public Executable {
       context.addresses.push_back(binding.buffer ? HostBuffer::data(*binding.buffer) + binding.offset
                                                  : nullptr);
     }
-    for (const Step& step : plan_->steps) kernels_.push_back(std::visit(KernelMaker{context}, step.work));
+    for (const Step& step : plan_->steps) {
+      const size_t first = context.lines.size();
+      auto kernel = std::visit(KernelMaker{context}, step.work);
+      steps_.push_back({std::move(kernel), first, context.lines.size()});
+    }
+    lines_ = std::move(context.lines);
     team_.prepare(context.scratch);
   }
 
   void run(int64_t repeats) override {
     team_.prepare();
     for (int64_t i = 0; i < repeats; ++i) {
-      for (const auto& kernel : kernels_) kernel->run(team_);
+      for (const BoundStep& step : steps_) run_step(step);
     }
   }
 
   std::vector<double> profile() override {
     team_.prepare();
     std::vector<double> seconds;
-    for (const auto& kernel : kernels_) {
+    for (const BoundStep& step : steps_) {
       const auto start = std::chrono::steady_clock::now();
-      kernel->run(team_);
+      run_step(step);
       seconds.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
     }
     return seconds;
   }
 
-  int64_t dispatches() const override { return std::ssize(kernels_); }
+  int64_t dispatches() const override { return std::ssize(steps_); }
 
  private:
+  struct BoundStep {
+    std::unique_ptr<Kernel> kernel;
+    size_t first_line;
+    size_t end_line;
+  };
+
+  void run_step(const BoundStep& step) {
+    for (size_t i = step.first_line; i < step.end_line; ++i) __builtin_prefetch(lines_[i]);
+    step.kernel->run(team_);
+  }
+
   std::shared_ptr<const Plan> plan_;
   std::vector<Binding> bindings_;
   Team& team_;
-  std::vector<std::unique_ptr<Kernel>> kernels_;
+  std::vector<BoundStep> steps_;
+  std::vector<const void*> lines_;
 };
 
 DeviceInfo describe_processor() {
@@ -96,11 +113,11 @@ class CpuBackend final : public Backend {
       fail("cpu: {} bytes are not a [{}, {}] matrix in a weight format ({})", blocks.size(), rows, columns,
            name(type));
     }
-    auto buffer = heap_.allocate_adjacent(weight_bytes(type, rows, columns));
+    team_.prepare();
+    auto buffer = heap_.allocate_adjacent(weight_bytes(type, rows, columns), team_);
     if (blocks.empty()) return buffer;
     const int64_t lanes = routines_.lanes;
     const FormatRoutines& format = routines_.quantized.format(type);
-    team_.prepare();
     team_.run_ranges(ceil_div(rows, lanes), lanes * row_bytes,
                      [&](int64_t first, int64_t count, const Worker&) {
                        for (int64_t row = first * lanes; row < (first + count) * lanes; row += lanes) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -53,6 +54,9 @@ struct Context {
   const Plan& plan;
   std::vector<std::byte*> addresses;  // Of the plan's buffers.
   Scratch scratch;
+  // Cache lines that kernels visit one after another, each found through the last. A large model evicts them
+  // between runs, so they are fetched together as a step starts.
+  std::vector<const void*> lines;
 
   DType type(BufferId buffer) const { return plan.buffers[buffer].type; }
 
@@ -65,6 +69,19 @@ struct Context {
   PackedMatrix packed(BufferId buffer) const {
     if (!is_quantized(type(buffer))) return {};
     return {routines, type(buffer), plan.buffers[buffer].shape.back(), addresses[buffer]};
+  }
+
+  template <typename T>
+  void will_read(const T* first, size_t count = 1) {
+    const auto* bytes = reinterpret_cast<const std::byte*>(first);
+    const auto* end = reinterpret_cast<const std::byte*>(first + count);
+    for (; bytes < end; bytes += kCacheLine - reinterpret_cast<uintptr_t>(bytes) % kCacheLine)
+      lines.push_back(bytes);
+  }
+
+  template <typename T>
+  void will_read(const std::vector<T>& items) {
+    will_read(items.data(), items.size());
   }
 
   void reserve(const Scratch& needed) {

@@ -174,7 +174,7 @@ class DenseProduct final : public Kernel {
 }  // namespace
 
 std::unique_ptr<Kernel> make_dense_product(const ProductStep& step, Context& context) {
-  return std::make_unique<DenseProduct>(step, context);
+  return make_kernel<DenseProduct>(step, context);
 }
 
 }  // namespace rondo::cpu

@@ -50,7 +50,7 @@ class ExpressionKernel final : public Kernel {
 }  // namespace
 
 std::unique_ptr<Kernel> make_expression_kernel(const Expr& expr, Context& context) {
-  return std::make_unique<ExpressionKernel>(expr, context);
+  return make_kernel<ExpressionKernel>(expr, context);
 }
 
 }  // namespace rondo::cpu

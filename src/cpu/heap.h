@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "base/memory.h"
+#include "cpu/team.h"
 #include "plan/backend.h"
 
 namespace rondo::cpu {
@@ -36,7 +37,7 @@ class Heap {
   std::shared_ptr<Buffer> allocate(int64_t bytes);
 
   // For buffers that come and go together, as a model's weights do. Small ones share huge pages.
-  std::shared_ptr<Buffer> allocate_adjacent(int64_t bytes);
+  std::shared_ptr<Buffer> allocate_adjacent(int64_t bytes, Team& team);
 
   int64_t used() const { return used_; }
 
@@ -44,6 +45,7 @@ class Heap {
   std::atomic<int64_t> used_ = 0;
   std::weak_ptr<Pages> slab_;
   int64_t slab_filled_ = 0;
+  int64_t slab_touched_ = 0;  // In huge pages.
 };
 
 }  // namespace rondo::cpu

@@ -147,6 +147,13 @@ class Interpreter::Evaluation {
 Interpreter::Interpreter(const Expr& expr, Context& context)
     : routines_(&context.routines.tiles), columns_(expr.columns), operations_(lower(expr, context)) {
   context.reserve({.registers = schedule()});
+  context.will_read(passes_);
+  for (const Pass& pass : passes_) {
+    context.will_read(pass.once);
+    context.will_read(pass.each_tile);
+  }
+  context.will_read(operations_.code);
+  context.will_read(operations_.streams);
 }
 
 // Returns the bytes that the registers take.
@@ -257,7 +264,7 @@ void Interpreter::evaluate(const Region& region, const Worker& worker, Inputs in
 
 void Interpreter::compute_rows(int64_t row, int64_t rows, const Worker& worker, float* out,
                                int64_t row_stride) const {
-  stream_rows(row, rows, worker, [&](const Region& tile, int /*result*/, const float* values) {
+  stream({row, rows, 0, columns_}, worker, [&](const Region& tile, int /*result*/, const float* values) {
     for (int64_t i = 0; i < tile.rows; ++i) {
       std::copy_n(values + i * tile.columns, tile.columns,
                   out + (tile.row - row + i) * row_stride + tile.column);

@@ -28,14 +28,14 @@ class Interpreter {
     evaluate(region, worker, inputs, {});
   }
 
-  // Calls receive(tile, result, values) for each result of each tile. Tiles divide a row only at multiples of
-  // kTileSize.
+  // Calls receive(tile, result, values) for each result of each tile. Tiles divide a row only every kTileSize
+  // columns.
   template <typename Receive>
-  void stream_rows(int64_t row, int64_t rows, const Worker& worker, const Receive& receive) const {
+  void stream(const Region& region, const Worker& worker, const Receive& receive) const {
     const auto call = [](const void* erased, const Region& tile, int result, const float* values) {
       (*static_cast<const Receive*>(erased))(tile, result, values);
     };
-    evaluate({row, rows, 0, columns_}, worker, {}, {&receive, call});
+    evaluate(region, worker, {}, {&receive, call});
   }
 
   // Writes the only result.

@@ -15,6 +15,13 @@ class Kernel {
   virtual void run(Team& team) const = 0;
 };
 
+template <typename T, typename Work>
+std::unique_ptr<Kernel> make_kernel(const Work& work, Context& context) {
+  auto kernel = std::make_unique<T>(work, context);
+  context.will_read(kernel.get());
+  return kernel;
+}
+
 std::unique_ptr<Kernel> make_expression_kernel(const Expr& expr, Context& context);
 std::unique_ptr<Kernel> make_quantized_product(const ProductStep& step, Context& context);
 std::unique_ptr<Kernel> make_dense_product(const ProductStep& step, Context& context);

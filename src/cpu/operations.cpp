@@ -11,7 +11,7 @@ using Kind = Operation::Kind;
 
 class Lowering {
  public:
-  Lowering(const Expr& expr, const Context& context)
+  Lowering(const Expr& expr, Context& context)
       : expr_(expr), context_(context), routines_(context.routines.tiles) {}
 
   Operations run() && {
@@ -166,7 +166,7 @@ class Lowering {
   }
 
   const Expr& expr_;
-  const Context& context_;
+  Context& context_;
   const TileRoutines& routines_;
   std::vector<int> values_;  // The operation that gives each instruction's value.
   Operations out_;
@@ -174,6 +174,6 @@ class Lowering {
 
 }  // namespace
 
-Operations lower(const Expr& expr, const Context& context) { return Lowering(expr, context).run(); }
+Operations lower(const Expr& expr, Context& context) { return Lowering(expr, context).run(); }
 
 }  // namespace rondo::cpu

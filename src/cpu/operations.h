@@ -47,6 +47,6 @@ struct Operations {
 };
 
 // Gives each value the lowest level that it can have, and makes conversions and changes of level explicit.
-Operations lower(const Expr& expr, const Context& context);
+Operations lower(const Expr& expr, Context& context);
 
 }  // namespace rondo::cpu

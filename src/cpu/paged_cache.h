@@ -11,13 +11,15 @@ namespace rondo::cpu {
 // Finds an attention step's keys and values. Whatever its tables hold, it stays within them.
 class PagedCache {
  public:
-  PagedCache(const AttentionStep& step, const Context& context)
+  PagedCache(const AttentionStep& step, Context& context)
       : step_(step),
         keys_(context.address<uint16_t>(step.keys)),
         values_(context.address<uint16_t>(step.values)),
         page_table_(context.address<int32_t>(step.page_table)),
         sequences_(context.address<int32_t>(step.sequences)),
-        positions_(context.address<int32_t>(step.positions)) {}
+        positions_(context.address<int32_t>(step.positions)) {
+    context.will_read(&step);
+  }
 
   int64_t sequence(int64_t token) const {
     return std::clamp<int64_t>(sequences_[token], 0, step_.sequence_count - 1);

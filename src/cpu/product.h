@@ -27,7 +27,9 @@ class Segments {
       Bound& bound = segments_.emplace_back(Bound{{}, segment.outputs, Interpreter(segment.after, context)});
       for (const Matrix& matrix : segment.matrices) bound.matrices.emplace_back(matrix, context);
       groups_ += ceil_div(segment.outputs, width);
+      context.will_read(bound.matrices);
     }
+    context.will_read(segments_);
   }
 
   int64_t groups() const { return groups_; }

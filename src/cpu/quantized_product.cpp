@@ -42,8 +42,8 @@ class QuantizedProduct final : public Kernel {
     auto* x = team.shared<RoundedBlock>();
     team.run_ranges(
         rows_, before_.cycles(inner_) + inner_, [&](int64_t row, int64_t rows, const Worker& worker) {
-          before_.stream_rows(
-              row, rows, worker,
+          before_.stream(
+              {row, rows, 0, inner_}, worker,
               [&](const Region& tile, int /*result*/, const float* values) { round(tile, values, x); });
         });
     const int64_t groups = ceil_div(rows_, tile_rows_) * segments_.groups();
@@ -100,7 +100,7 @@ class QuantizedProduct final : public Kernel {
 }  // namespace
 
 std::unique_ptr<Kernel> make_quantized_product(const ProductStep& step, Context& context) {
-  return std::make_unique<QuantizedProduct>(step, context);
+  return make_kernel<QuantizedProduct>(step, context);
 }
 
 }  // namespace rondo::cpu

@@ -16,6 +16,8 @@ using Word = uint32_t;  // A value as an expression holds it.
 // write as far past a tile.
 constexpr int64_t kMaxLanes = 16;
 
+constexpr int64_t kCacheLine = 64;
+
 // Word i is data[i & mask]. With a mask of zero, `data` is one value, kMaxLanes times.
 struct Operand {
   static constexpr int64_t kDense = -1;

@@ -2,7 +2,9 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <functional>
 #include <limits>
+#include <span>
 
 #include "cpu/interpreter.h"
 #include "cpu/kernel.h"
@@ -11,6 +13,7 @@ namespace rondo::cpu {
 namespace {
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
+constexpr float kLowest = std::numeric_limits<float>::lowest();
 
 struct Settings {
   float temperature, top_k, top_p, min_p, u;
@@ -72,76 +75,131 @@ struct Candidates {
   }
 };
 
+constexpr int64_t kPiece = Interpreter::kTileSize;
+constexpr int64_t kRun = 64;
+
+// What all threads together learn of a row, so that the draw itself reads little of it.
+struct Piece {
+  float scores[kPiece];
+  float run_maxima[kPiece / kRun];  // Of the scores.
+  float best_logit;
+  float logit_weight;  // The sum of exp(logit - best_logit).
+};
+
 class Sampler final : public Kernel {
  public:
   Sampler(const SampleStep& step, Context& context)
       : routines_(context.routines.tiles),
+        maximum_(routines_.reducer(Reduction::Max, DType::F32)),
         rows_(step.before.rows),
         columns_(step.before.columns),
-        stride_(round_up(columns_, kMaxLanes)),
+        pieces_(ceil_div(columns_, kPiece)),
         before_(step.before, context),
         settings_(context.address<float>(step.settings)),
         choices_(context.address<int32_t>(step.choice)),
         log_probabilities_(context.address<float>(step.log_probability)) {
-    context.reserve({.per_thread = 4 * stride_ * int64_t{sizeof(float)}});
+    context.reserve({.shared = rows_ * pieces_ * int64_t{sizeof(Piece)},
+                     .per_thread = 3 * pieces_ * kPiece * int64_t{sizeof(float)}});
   }
 
   void run(Team& team) const override {
-    team.run_ranges(rows_, 4 * columns_, [&](int64_t first, int64_t count, const Worker& worker) {
-      for (int64_t row = first; row < first + count; ++row) sample(row, worker);
+    auto* pieces = team.shared<Piece>();
+    team.run_ranges(rows_ * pieces_, before_.cycles(kPiece) + kPiece,
+                    [&](int64_t first, int64_t count, const Worker& worker) {
+                      for (int64_t i = first; i < first + count; ++i)
+                        survey(i / pieces_, i % pieces_ * kPiece, pieces[i], worker);
+                    });
+    team.run_ranges(rows_, columns_, [&](int64_t first, int64_t count, const Worker& worker) {
+      for (int64_t row = first; row < first + count; ++row)
+        sample(row, std::span(pieces + row * pieces_, pieces_), worker);
     });
   }
 
  private:
   // NaN if any is.
-  float largest_of(const float* values, int64_t count) const {
-    Word largest = 0;
-    routines_.reducer(Reduction::Max, DType::F32)(reinterpret_cast<const Word*>(values), 1, count, &largest);
-    return std::bit_cast<float>(largest);
+  void find_maxima(const float* values, int64_t rows, int64_t columns, float* out) const {
+    maximum_(reinterpret_cast<const Word*>(values), rows, columns, reinterpret_cast<Word*>(out));
   }
 
-  void sample(int64_t row, const Worker& worker) const {
-    float* scores = worker.scratch;
-    float* logits = scores + stride_;
-    float* weights = logits + stride_;
-    before_.stream_rows(row, 1, worker, [&](const Region& tile, int result, const float* values) {
-      std::copy_n(values, tile.columns, scores + result * stride_ + tile.column);
+  void survey(int64_t row, int64_t column, Piece& piece, const Worker& worker) const {
+    const int64_t count = std::min(kPiece, columns_ - column);
+    before_.stream({row, 1, column, count}, worker, [&](const Region&, int result, const float* values) {
+      if (result == 0) {
+        std::fill(std::copy_n(values, count, piece.scores), std::end(piece.scores), -kInfinity);
+        find_maxima(piece.scores, kPiece / kRun, kRun, piece.run_maxima);
+      } else {
+        find_maxima(values, 1, count, &piece.best_logit);
+        piece.best_logit = std::max(piece.best_logit, kLowest);
+        piece.logit_weight =
+            static_cast<float>(routines_.exponentiate(values, count, piece.best_logit, 1, worker.scratch));
+      }
     });
-    const float best = largest_of(scores, columns_);
-    const float best_logit = largest_of(logits, columns_);
-    if (!std::isfinite(best) || std::isnan(best_logit) || best_logit == kInfinity) {
+  }
+
+  void sample(int64_t row, std::span<const Piece> pieces, const Worker& worker) const {
+    float best = -kInfinity;
+    float best_logit = kLowest;
+    bool valid = true;
+    for (const Piece& piece : pieces) {
+      for (const float score : piece.run_maxima) {
+        best = std::max(best, score);
+        valid = valid && score < kInfinity;
+      }
+      best_logit = std::max(best_logit, piece.best_logit);
+      valid = valid && piece.best_logit < kInfinity;
+    }
+    if (!valid || best == -kInfinity) {
       choices_[row] = -1;
       log_probabilities_[row] = std::numeric_limits<float>::quiet_NaN();
       return;
     }
+
     const Settings settings = reinterpret_cast<const Settings*>(settings_)[row];
-    const int64_t choice =
-        settings.temperature > 0
-            ? draw({scores, weights, reinterpret_cast<int32_t*>(weights + stride_)}, best, settings)
-            : std::find(scores, scores + columns_, best) - scores;
-    const double total = routines_.exponentiate(logits, columns_, best_logit, 1, weights);
+    const int64_t choice = settings.temperature > 0 ? draw(pieces, best, settings, worker)
+                                                    : gather(pieces, best, worker).columns[0];
     choices_[row] = static_cast<int32_t>(choice);
-    log_probabilities_[row] = static_cast<float>(double{logits[choice]} - best_logit - std::log(total));
+
+    double total = 0;
+    for (const Piece& piece : pieces)
+      total += piece.logit_weight * std::exp(double{piece.best_logit} - best_logit);
+    before_.stream({row, 1, choice, 1}, worker, [&](const Region&, int result, const float* logit) {
+      if (result == 1)
+        log_probabilities_[row] = static_cast<float>(double{*logit} - best_logit - std::log(total));
+    });
   }
 
-  // A score that at least k reach: the least of the maxima of k runs.
-  float floor_of_top(const float* scores, int64_t k) const {
-    const int64_t length = columns_ / k;
-    float floor = kInfinity;
-    for (int64_t i = 0; i < k; ++i) floor = std::min(floor, largest_of(scores + i * length, length));
-    return floor;
+  // The columns whose score reaches `floor`.
+  Candidates gather(std::span<const Piece> pieces, float floor, const Worker& worker) const {
+    const int64_t capacity = pieces_ * kPiece;
+    Candidates found = {worker.scratch, worker.scratch + capacity,
+                        reinterpret_cast<int32_t*>(worker.scratch + 2 * capacity)};
+    for (int64_t first = 0; first < columns_; first += kRun) {
+      const Piece& piece = pieces[first / kPiece];
+      if (piece.run_maxima[first % kPiece / kRun] < floor) continue;
+      for (int64_t i = 0; i < kRun; ++i) {
+        const float score = piece.scores[first % kPiece + i];
+        if (score < floor) continue;
+        found.scores[found.count] = score;
+        found.columns[found.count++] = static_cast<int32_t>(first + i);
+      }
+    }
+    return found;
   }
 
-  int64_t draw(Candidates candidates, float best, const Settings& settings) const {
+  // A finite score that the k largest reach, unless they are minus infinity.
+  static float floor_of_top(std::span<const Piece> pieces, int64_t k, float* maxima) {
+    if (k > std::ssize(pieces) * kPiece / kRun) return kLowest;
+    float* end = maxima;
+    for (const Piece& piece : pieces) end = std::ranges::copy(piece.run_maxima, end).out;
+    std::nth_element(maxima, maxima + k - 1, end, std::greater());
+    return std::max(maxima[k - 1], kLowest);
+  }
+
+  int64_t draw(std::span<const Piece> pieces, float best, const Settings& settings,
+               const Worker& worker) const {
     const bool limited = settings.top_k >= 1 && settings.top_k < static_cast<float>(columns_);
     const int64_t k = limited ? static_cast<int64_t>(settings.top_k) : columns_;
-    const float floor = std::max(limited ? floor_of_top(candidates.scores, k) : -kInfinity,
-                                 std::numeric_limits<float>::lowest());
-    for (int32_t column = 0; column < columns_; ++column) {
-      if (candidates.scores[column] < floor) continue;
-      candidates.scores[candidates.count] = candidates.scores[column];
-      candidates.columns[candidates.count++] = column;
-    }
+    Candidates candidates = gather(pieces, floor_of_top(pieces, k, worker.scratch), worker);
     if (limited) candidates.keep_largest(static_cast<double>(k), [](int64_t) { return 1.0; });
 
     const float* weights = candidates.weights;
@@ -164,9 +222,10 @@ class Sampler final : public Kernel {
   }
 
   const TileRoutines& routines_;
+  Reducer maximum_;
   int64_t rows_;
   int64_t columns_;
-  int64_t stride_;
+  int64_t pieces_;
   Interpreter before_;
   const float* settings_;
   int32_t* choices_;
@@ -176,7 +235,7 @@ class Sampler final : public Kernel {
 }  // namespace
 
 std::unique_ptr<Kernel> make_sampler(const SampleStep& step, Context& context) {
-  return std::make_unique<Sampler>(step, context);
+  return make_kernel<Sampler>(step, context);
 }
 
 }  // namespace rondo::cpu

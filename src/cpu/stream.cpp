@@ -108,7 +108,7 @@ bool are_evenly_spaced(const int32_t* indices, uint32_t step) {
 
 }  // namespace
 
-Stream::Stream(const Access& access, const View& view, int64_t columns, const Context& context)
+Stream::Stream(const Access& access, const View& view, int64_t columns, Context& context)
     : routines_(&context.routines.tiles),
       columns_(columns),
       offset_(view.offset),
@@ -123,7 +123,15 @@ Stream::Stream(const Access& access, const View& view, int64_t columns, const Co
     if (view.shape[axis] > 1) axes_.push_back({view.shape[axis], view.strides[axis]});
   }
   if (axes_.empty()) axes_.push_back({1, 1});
+  // Small parameters, such as a norm's weights.
+  constexpr int64_t kSmallBytes = 4096;
+  if (access.buffer != kNone && !weights_ && context.plan.buffers[access.buffer].arena == kNone) {
+    const int64_t bytes = numel(context.plan.buffers[access.buffer].shape) * element_bytes_;
+    if (bytes <= kSmallBytes) context.will_read(data_, bytes);
+  }
   fold_short_axes();
+  context.will_read(axes_);
+  context.will_read(pattern_);
 }
 
 // Short runs cost more to find than to move, so they become one axis with a table of offsets.

@@ -30,7 +30,7 @@ struct Indices {
 class Stream {
  public:
   // `view` stands for the access's own, and covers a grid that is `columns` wide.
-  Stream(const Access& access, const View& view, int64_t columns, const Context& context);
+  Stream(const Access& access, const View& view, int64_t columns, Context& context);
 
   // Where the tile lies in the buffer, if it is dense there. Otherwise null.
   const void* find(const Region& tile) const;

@@ -115,7 +115,7 @@ class TiledAttention final : public Kernel {
 }  // namespace
 
 std::unique_ptr<Kernel> make_tiled_attention(const AttentionStep& step, Context& context) {
-  return std::make_unique<TiledAttention>(step, context);
+  return make_kernel<TiledAttention>(step, context);
 }
 
 }  // namespace rondo::cpu

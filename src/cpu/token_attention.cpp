@@ -98,14 +98,14 @@ class TokenAttention final : public Kernel {
 
   void store(const Interpreter& source, int64_t token, uint16_t* slot, const Worker& worker) const {
     const int64_t first = token * step_.kv_heads;
-    source.stream_rows(first, step_.kv_heads, worker,
-                       [&](const Region& tile, int /*result*/, const float* values) {
-                         const Operand operand = {reinterpret_cast<const Word*>(values)};
-                         routines_.tiles.narrowing(DType::F16)(&operand, tile.size(),
-                                                               reinterpret_cast<Word*>(worker.scratch));
-                         std::copy_n(reinterpret_cast<const uint16_t*>(worker.scratch), tile.size(),
-                                     slot + (tile.row - first) * tile.columns);
-                       });
+    source.stream({first, step_.kv_heads, 0, step_.head_width}, worker,
+                  [&](const Region& tile, int /*result*/, const float* values) {
+                    const Operand operand = {reinterpret_cast<const Word*>(values)};
+                    routines_.tiles.narrowing(DType::F16)(&operand, tile.size(),
+                                                          reinterpret_cast<Word*>(worker.scratch));
+                    std::copy_n(reinterpret_cast<const uint16_t*>(worker.scratch), tile.size(),
+                                slot + (tile.row - first) * tile.columns);
+                  });
   }
 
   // The cache heads [first_head, end_head) take turns on each block, so that memory is read in order.
@@ -174,7 +174,7 @@ class TokenAttention final : public Kernel {
 }  // namespace
 
 std::unique_ptr<Kernel> make_token_attention(const AttentionStep& step, Context& context) {
-  return std::make_unique<TokenAttention>(step, context);
+  return make_kernel<TokenAttention>(step, context);
 }
 
 }  // namespace rondo::cpu

@@ -45,7 +45,7 @@ TEST_P(EverySet, SamplingAgreesWithAFullSort) {
   for (int64_t i = 0; i < kColumns; ++i)
     scores[i] = i % 7 == 0 ? -INFINITY : i % 2 == 0 ? std::round(3 * scores[i]) : 3 * scores[i];
   std::vector<Settings> settings = {{0, 0, 1, 0, 0.5F}};
-  for (const float top_k : {0, 1, 40, 1400, 9000}) {
+  for (const float top_k : {0, 1, 10, 40, 1400, 9000}) {
     for (const float top_p : {0.0F, 0.9F, 1.0F}) {
       for (const float min_p : {0.0F, 0.05F})
         settings.push_back({1.5F, top_k, top_p, min_p, std::generate_canonical<float, 24>(random_)});

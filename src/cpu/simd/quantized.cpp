@@ -20,6 +20,7 @@ void pack(const std::byte* file_rows, int64_t rows, int64_t columns, std::byte* 
   const int64_t blocks = columns / Format::kSize;
   if (rows < kLanes) std::memset(panel, 0, blocks * Format::kBytes);
   for (int64_t block = 0; block < blocks; ++block, panel += Format::kBytes) {
+    prefetch(file_rows + (blocks + block) * Format::kBytes, Format::kBytes);  // The next panel's rows.
     for (int64_t row = 0; row < rows; ++row) {
       const std::byte* from = file_rows + (row * blocks + block) * Format::kFileBytes;
       RONDO_UNROLL

@@ -57,7 +57,6 @@ using FourFloats = hn::Vec<decltype(kFour)>;
 
 constexpr int64_t kLanes = HWY_LANES(float);
 constexpr int64_t kStrip = kStripVectors * kLanes;
-constexpr int64_t kCacheLine = 64;
 static_assert(kLanes <= kMaxLanes);
 
 HWY_INLINE Floats splat(float value) { return Set(kF32, value); }
