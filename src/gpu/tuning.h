@@ -19,6 +19,7 @@ struct Tuning {
   int matmul_subgroups_down = 0;
   int matmul_subgroups_across = 0;
   int matmul_stages = 0;
+  int matmul_ahead = 0;  // Slices of weights in flight.
 
   int attention_threads = 0;
   int attention_heads = 0;         // Query heads that share a thread's keys, at most.

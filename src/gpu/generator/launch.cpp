@@ -32,6 +32,7 @@ Compiler::Defines library_defines(const Capabilities& capabilities) {
   return {
       {"UNROLL", capabilities.software ? "[loop]" : "[ForceUnroll]"},
       {"PRESERVE_NAN", flag(capabilities.preserves_nan)},
+      {"SOFTWARE", flag(capabilities.software)},
       {"POINTERS", flag(pointers)},
       {"SUBGROUP_SIZE", std::to_string(capabilities.subgroup_size)},
       {"NARROW_STORAGE", flag(pointers && capabilities.narrow_storage)},

@@ -98,6 +98,7 @@ Launch generate_cooperative(const Context& context, const ProductStep& step) {
   kernel.constant("kTileOutputs", tile.outputs);
   kernel.constant("kTileInner", inner);
   kernel.constant("kSubgroupsAcross", across);
+  kernel.constant("kAhead", tuning.matmul_ahead);
   kernel.constant("kStages", tuning.matmul_stages);
   std::string left;
   if (const std::optional<Matrix> matrix = as_half_matrix(context, step)) {

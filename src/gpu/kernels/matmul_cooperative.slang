@@ -8,6 +8,7 @@ import matrices;
 
 public extern static const uint kTileRows, kTileOutputs, kTileInner;
 public extern static const uint kSubgroupsAcross;
+public extern static const uint kAhead;  // Slices of weights in flight. They come from memory, and the input from the cache.
 public extern static const uint kStages;  // With two, one is filled while the other is multiplied.
 
 static const uint kPitch = kTileInner / 8 + 1;  // The extra word keeps neighbouring rows in different banks.
@@ -28,7 +29,7 @@ struct Slice<W : IWeights, let kRows : uint> {
   [mutating] void load(W side, uint2 size, uint first_row, uint start, uint thread) {
     let row_blocks = (size.y + W.kWidth - 1) / W.kWidth;
     let block = start / W.kWidth + thread % kRowBlocks;
-    inside = size.y % kTileInner == 0 || block < row_blocks;
+    inside = size.y % (kAhead * kTileInner) == 0 || block < row_blocks;
     UNROLL for (uint i = 0; i < kCount; i++) {
       let row = min(thread / kRowBlocks + i * kRowStep, kRows - 1);
       blocks[i] = side.load(min(first_row + row, size.x - 1), min(block, row_blocks - 1));
@@ -106,22 +107,24 @@ public void matmul<let kMatrices : uint, X : IWeights, W : IWeights, After : IEx
   UNROLL for (uint i = 0; i < kDown * kAcross; i++) sums[i] = Sums(0.0);
 
   Slice<X, kTileRows> x = {};
-  Slice<W, kTileOutputs> w = {};
+  Slice<W, kTileOutputs> w[kAhead] = {};
   x.load(input, uint2(rows, inner), top, 0, thread);
-  w.load(weights, uint2(weight_rows, inner), side, 0, thread);
+  [ForceUnroll] for (uint i = 0; i < kAhead; i++) w[i].load(weights, uint2(weight_rows, inner), side, i * kTileInner, thread);
   uint stage = 0;
-  for (uint next = kTileInner; next < inner + kTileInner; next += kTileInner) {
-    x.store(stage, thread);
-    w.store(stage + kTileRows * kPitch, thread);
-    // Loading past the end repeats the last block, and keeps a branch out of the loop.
-    x.load(input, uint2(rows, inner), top, next, thread);
-    w.load(weights, uint2(weight_rows, inner), side, next, thread);
-    barrier();
-    multiply(sums, stage + left, stage + right);
-    if (kStages == 1) {
+  for (uint start = 0; start < inner; start += kAhead * kTileInner) {
+    [ForceUnroll] for (uint i = 0; i < kAhead; i++) {
+      x.store(stage, thread);
+      w[i].store(stage + kTileRows * kPitch, thread);
+      // Loading past the end repeats the last block, and keeps a branch out of the loop.
+      x.load(input, uint2(rows, inner), top, start + (i + 1) * kTileInner, thread);
+      w[i].load(weights, uint2(weight_rows, inner), side, start + (i + kAhead) * kTileInner, thread);
       barrier();
-    } else {
-      stage = kStageWords - stage;
+      multiply(sums, stage + left, stage + right);
+      if (kStages == 1) {
+        barrier();
+      } else {
+        stage = kStageWords - stage;
+      }
     }
   }
   if (kStages != 1) barrier();

@@ -30,10 +30,10 @@ public void store_as_halves(Sums sums, uint at, uint pitch) {
 
 public Sums multiply_add(Left left, Right right, Sums sums) { return coopMatMulAdd<float, false>(left, right, sums); }
 
-// Orders a subgroup's accesses to shared memory.
+// Orders a subgroup's accesses to shared memory. Lavapipe runs a subgroup in step anyway, and takes any barrier for one
+// of the whole workgroup, which hangs when subgroups take different branches.
 public void subgroup_barrier() {
-  __target_switch {
-    case spirv: spirv_asm { OpControlBarrier Subgroup Subgroup AcquireRelease|WorkgroupMemory };
-    default: GroupMemoryBarrierWithWaveSync();
-  }
+#if !SOFTWARE
+  spirv_asm { OpControlBarrier Subgroup Subgroup AcquireRelease|WorkgroupMemory };
+#endif
 }

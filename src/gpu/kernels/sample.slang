@@ -1,16 +1,17 @@
 // Draws a column from each row of scores, in two dispatches. `survey` spreads over the device and summarises each chunk
 // of a row. `draw` has one workgroup for a row, and reads only the chunks whose largest score can matter. Nothing is
-// sorted: each filter's threshold, and the draw itself, is a radix selection.
+// sorted: each filter's threshold, and the draw itself, is a weighted selection.
 module sample;
 
 __exported import expr;
+import selection;
 
 public extern static const uint kChunkColumns;  // A multiple of 4 * kTeam.
 public extern static const uint kMaxChunks;
 
 static const uint kTeam = 32;
 static const float kNoScore = -3.4e38;     // Finite, so that differences of scores never are NaN.
-static const float kWholeWeight = 2.1e9;  // A row's total. Weights are integers, so their sums have no order.
+static const float kWholeWeight = 2.1e9;  // A row's total, as an integer.
 
 struct Settings {
   float temperature, top_k, top_p, min_p, uniform_number;
@@ -41,106 +42,76 @@ bool4 unusable(float4 x) { return or(is_nan(x), x == kInfinity); }
 
 groupshared uint chunk_tops[kMaxChunks];  // Ordered.
 groupshared uint live_chunks[kMaxChunks];
-groupshared Atomic<uint> live_count;
-groupshared Atomic<uint> fine_bins[256];
-groupshared uint coarse_bins[16];
+groupshared uint2 few_candidates[kThreads];  // Score and column.
+groupshared Atomic<uint> live_count, candidate_count;
 
-// Items with a key and a weight, four at a time.
-interface IItems {
-  uint quads();
-  void get(uint quad, out uint4 keys, out uint4 weights);
-}
+enum Question { Count, Weight, Position };
 
-// The largest key such that the items from it on weigh at least `amount` + `share` of them all. Keys have `bytes` bytes.
-uint select_key<Items : IItems>(Items items, uint amount, float share, uint bytes, uint thread) {
-  uint prefix = 0, missing = 0;
-  for (uint pass = 0; pass < bytes; pass++) {
-    let shift = (bytes - 1 - pass) * 8;
-    for (uint bin = thread; bin < 256; bin += kThreads) fine_bins[bin].store(0);
-    barrier();
-    for (uint quad = thread; quad < items.quads(); quad += kThreads) {
-      uint4 keys, weights;
-      items.get(quad, keys, weights);
-      [ForceUnroll] for (int i = 0; i < 4; i++) {
-        if (weights[i] > 0 && keys[i] >> shift >> 8 == prefix) fine_bins[keys[i] >> shift & 0xFF].add(weights[i]);
-      }
-    }
-    barrier();
-    if (thread < 16) {
-      uint sum = 0;
-      [ForceUnroll] for (uint i = 0; i < 16; i++) sum += fine_bins[thread * 16 + i].load();
-      coarse_bins[thread] = sum;
-    }
-    barrier();
-    if (pass == 0) {
-      uint total = 0;
-      [ForceUnroll] for (uint i = 0; i < 16; i++) total += coarse_bins[i];
-      missing = max(min(amount + uint(share * total), total), 1);
-    }
-    uint digit = 0, above = 0, passed = 0;
-    [ForceUnroll] for (uint i = 15; i > 0; i--) {
-      above += coarse_bins[i];
-      if (above < missing) {
-        passed = above;
-        digit++;
-      }
-    }
-    let coarse = 15 - digit;
-    digit = 0;
-    above = passed;
-    [ForceUnroll] for (uint i = 15; i > 0; i--) {
-      above += fine_bins[coarse * 16 + i].load();
-      if (above < missing) {
-        passed = above;
-        digit++;
-      }
-    }
-    missing -= passed;
-    prefix = prefix << 8 | coarse * 16 + 15 - digit;
-    barrier();
-  }
-  return prefix;
-}
-
-struct ChunkTops : IItems {
-  uint chunks;
-
-  uint quads() { return (chunks + 3) / 4; }
-  void get(uint quad, out uint4 keys, out uint4 weights) {
-    keys = uint4(chunk_tops[quad * 4], chunk_tops[quad * 4 + 1], chunk_tops[quad * 4 + 2], chunk_tops[quad * 4 + 3]);
-    weights = uint4(live_columns(quad * 4, chunks));
-  }
-}
-
-enum Question { Count, Weight, Position }
-
-// The scores from `threshold` on, in the live chunks of one row.
+// The scores of one row from `threshold` on. They are read from the live chunks until they are few enough for a thread
+// to hold one each, which is what top-k and min-p usually leave.
 struct Candidates : IItems {
   Address scores;
-  uint offset, columns, live, threshold;
+  uint offset, chunks;
   Settings settings;
   float top, unit;
-  Question question;
+  uint threshold = ordered(float4(kNoScore)).x;
+  uint live = 0, count = 0xFFFFFFFF;
+  Question question = Question.Count;
 
   uint quads() { return live * (kChunkColumns / 4); }
-  void get(uint quad, out uint4 keys, out uint4 weights) {
-    let column = live_chunks[quad / (kChunkColumns / 4)] * kChunkColumns + quad % (kChunkColumns / 4) * 4;
-    let values = asfloat(scores.load128(offset + column * 4));
-    keys = question == Question.Position ? columns - 1 - column - uint4(0, 1, 2, 3) : ordered(values);
+  uint column_of(uint quad) { return live_chunks[quad / (kChunkColumns / 4)] * kChunkColumns + quad % (kChunkColumns / 4) * 4; }
+  float4 load(uint quad) { return asfloat(scores.load128(offset + column_of(quad) * 4)); }
+
+  void answer(float4 values, uint4 columns, out uint4 keys, out uint4 weights) {
+    keys = question == Question.Position ? ~columns : ordered(values);
     weights = question == Question.Count ? uint4(1) : uint4(settings.weigh(values, top) * unit + 0.5);
     weights = select(ordered(values) >= threshold, weights, uint4(0));
   }
 
-  [mutating] void raise(uint new_threshold, uint chunks, uint thread) {
+  void get(uint quad, out uint4 keys, out uint4 weights) { answer(load(quad), column_of(quad) + uint4(0, 1, 2, 3), keys, weights); }
+
+  [mutating] uint ask(Question asked, Quota quota, uint thread) {
+    question = asked;
+    if (count > kThreads) return radix_select(this, quota, thread);
+    uint4 keys, weights;
+    answer(asfloat(few_candidates[thread].xxxx), few_candidates[thread].yyyy, keys, weights);
+    return select_among_threads(keys.x, weights.x, count, quota, thread);
+  }
+
+  [mutating] void raise(uint new_threshold, uint thread) {
     threshold = max(threshold, new_threshold);
+    if (count <= kThreads) return;
     barrier();
-    if (thread == 0) live_count.store(0);
+    if (thread == 0) {
+      live_count.store(0);
+      candidate_count.store(0);
+    }
     barrier();
     for (uint chunk = thread; chunk < chunks; chunk += kThreads) {
       if (chunk_tops[chunk] >= threshold) live_chunks[live_count.add(1)] = chunk;
     }
     barrier();
     live = live_count.load();
+    if (live <= kThreads) collect(thread);
+    barrier();
+    if (live <= kThreads) count = candidate_count.load();
+  }
+
+  void collect(uint thread) {
+    static const uint kAtOnce = SOFTWARE ? 1 : 8;
+    for (uint first = thread; first < quads(); first += kAtOnce * kThreads) {
+      float4 values[kAtOnce];
+      [ForceUnroll] for (uint i = 0; i < kAtOnce; i++) values[i] = load(min(first + i * kThreads, quads() - 1));
+      [ForceUnroll] for (uint i = 0; i < kAtOnce; i++) {
+        let quad = first + i * kThreads;
+        let passes = ordered(values[i]) >= threshold;
+        if (quad >= quads() || !any(passes)) continue;
+        for (uint c = 0; c < 4; c++) {
+          let slot = passes[c] ? candidate_count.add(1) : kThreads;
+          if (slot < kThreads) few_candidates[slot] = uint2(asuint(values[i][c]), column_of(quad) + c);
+        }
+      }
+    }
   }
 }
 
@@ -207,51 +178,46 @@ public struct Sampler<E : IExpr> {
     return whole;
   }
 
-  uint first_candidate(Candidates candidates, uint thread) {
-    uint latest = 0;
-    for (uint quad = thread; quad < candidates.quads(); quad += kThreads) {
-      uint4 keys, weights;
-      candidates.get(quad, keys, weights);
-      latest = max(latest, combine(Reduction.MaxUint, select(weights > 0, keys, uint4(0))));
-    }
-    return team_reduce<kThreads>(Reduction.MaxUint, latest, thread);
+  // No more than the k-th largest score: that among the largest of each thread's chunks.
+  static uint bound_for(uint k, uint thread) {
+    uint top = 0;
+    for (uint chunk = thread; chunk < kMaxChunks; chunk += kThreads) top = max(top, chunk_tops[chunk]);
+    return k <= kThreads ? select_among_threads(top, 1, kThreads, { k, 0 }, thread) : 0;
   }
 
   uint choose(uint row, Settings settings, Summary whole, uint thread) {
     let columns = before.columns();
-    let top_key = ordered(float4(whole.top_score)).x;
-    Candidates candidates = { scores, row * chunks() * kChunkColumns * 4, columns, 0, ordered(float4(kNoScore)).x,
-                              settings, whole.top_score, kWholeWeight / whole.weight, Question.Position };
-    if (!(settings.temperature > 0)) {
-      candidates.raise(top_key, chunks(), thread);
-      return columns - 1 - first_candidate(candidates, thread);
-    }
+    let greedy = !(settings.temperature > 0);
+    let cuts_k = !greedy && settings.top_k >= 1 && settings.top_k < columns;
+    let cuts_p = !greedy && settings.top_p < 1;
+    let lightest = key_of_weight(greedy ? 1 : settings.min_p, settings, whole);
+    var candidates = Candidates(scores, row * chunks() * kChunkColumns * 4, chunks(), settings, whole.top_score, kWholeWeight / whole.weight);
 
-    let cuts_k = settings.top_k >= 1 && settings.top_k < columns;
-    if (cuts_k) {
-      // The k largest scores are no smaller than the k largest of the chunks' tops.
-      let k = uint(settings.top_k);
-      candidates.raise(k <= chunks() ? select_key(ChunkTops(chunks()), k, 0, 4, thread) : 0, chunks(), thread);
-      candidates.question = Question.Count;
-      candidates.threshold = select_key(candidates, k, 0, 4, thread);
-    }
-    if (settings.top_p < 1) {
-      candidates.question = Question.Weight;
-      if (cuts_k) {
-        candidates.threshold = select_key(candidates, 1, settings.top_p, 4, thread);
-      } else {
-        // Weights this small cannot all together make up what top_p leaves out.
-        candidates.raise(key_of_weight((1 - settings.top_p) * whole.weight / columns, settings, whole), chunks(), thread);
-        candidates.threshold = select_key(candidates, 1 + uint(settings.top_p * kWholeWeight), 0, 4, thread);
+    // Each filter bounds the candidates from below, and then asks for its threshold; the draw comes last.
+    uint answer = 0;
+    for (uint filter = 0; filter < 3; filter++) {
+      if ((filter == 0 && !cuts_k) || (filter == 1 && !cuts_p)) continue;
+      var bound = lightest;
+      var question = Question.Position;
+      Quota quota = { 1, greedy ? 0 : settings.uniform_number };
+      if (filter == 0) {
+        bound = bound_for(uint(settings.top_k), thread);
+        question = Question.Count;
+        quota = { uint(settings.top_k), 0 };
+      } else if (filter == 1) {
+        // Without top-k the total is known, and weights this small cannot all together make up what top_p leaves out.
+        bound = cuts_k ? 0 : key_of_weight((1 - settings.top_p) * whole.weight / columns, settings, whole);
+        question = Question.Weight;
+        quota = { cuts_k ? 1 : 1 + uint(settings.top_p * kWholeWeight), cuts_k ? settings.top_p : 0 };
       }
+      candidates.raise(max(bound, answer), thread);
+      answer = candidates.ask(question, quota, thread);
     }
-    candidates.raise(key_of_weight(settings.min_p, settings, whole), chunks(), thread);
-    candidates.question = Question.Position;
-    return columns - 1 - select_key(candidates, 1, settings.uniform_number, firstbithigh(columns) / 8 + 1, thread);
+    return ~answer;
   }
 
   static uint key_of_weight(float weight, Settings settings, Summary whole) {
-    return weight > 0 ? ordered(float4(whole.top_score + settings.temperature * min(log(weight), 0))).x : 0;
+    return weight > 0 ? ordered(float4(whole.top_score + (weight < 1 ? settings.temperature * log(weight) : 0))).x : 0;
   }
 
   public void draw(uint row, uint thread) {
