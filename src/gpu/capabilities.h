@@ -15,6 +15,7 @@ struct Capabilities {
   int64_t max_workgroups = 65535;  // On each axis.
   int max_threads = 128;           // In a workgroup.
   int shared_bytes = 16384;
+  int dynamic_shared_bytes = 0;  // What a kernel may have in all, if its KernelShape asks for it.
   int argument_bytes = 128;
 
   // The lanes of a subgroup, if every kernel is sure to get full subgroups of that size with shuffles and
@@ -27,6 +28,9 @@ struct Capabilities {
   // M, N and K of a subgroup's f16 matrix product with f32 sums, or zeros. It implies the three above but
   // int8_dot.
   std::array<int, 3> matrix_shape = {};
+
+  // A dispatch may start before the one before it has ended. Every kernel must then wait for that one itself.
+  bool dependent_launch = false;
 
   bool preserves_nan = false;  // A kernel can ask that its arithmetic keep NaN, infinities and signed zeros.
   bool software = false;  // It runs on the processor, where compile time grows steeply with a kernel's size.

@@ -26,6 +26,13 @@ class Heap {
   virtual uint64_t address() const = 0;
 };
 
+// What one workgroup of a kernel needs. Only CUDA uses the last two.
+struct KernelShape {
+  int threads = 0;
+  int resident = 1;  // Registers are limited so that this many workgroups fit on a multiprocessor.
+  int dynamic_shared_bytes = 0;
+};
+
 class Kernel {
  public:
   virtual ~Kernel() = default;
@@ -66,9 +73,9 @@ class Driver {
   virtual void download(const Heap& from, int64_t offset, std::span<std::byte> bytes) = 0;
   virtual void copy(const Heap& from, int64_t from_offset, Heap& to, int64_t to_offset, int64_t bytes) = 0;
 
-  // Loads compiled code with one entry point, `main`, whose workgroups have `threads` threads.
+  // Loads compiled code with one entry point, `main`.
   virtual std::unique_ptr<Kernel> load(std::string_view name, std::span<const std::byte> code,
-                                       int threads) = 0;
+                                       KernelShape shape) = 0;
   // Stores what the device's own compiler has made since the last call, so that the next process starts
   // faster.
   virtual void save_pipelines() = 0;

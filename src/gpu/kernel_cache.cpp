@@ -20,19 +20,19 @@ KernelCache::KernelCache(Driver& driver)
 std::vector<std::shared_ptr<const Kernel>> KernelCache::load(std::span<const Launch> launches) {
   std::unordered_set<std::string_view> seen;
   std::vector<KernelSource> sources;
-  std::vector<int> threads;
+  std::vector<KernelShape> shapes;
   for (const Launch& launch : launches) {
     if (entries_.contains(launch.source.text) || !seen.insert(launch.source.text).second) continue;
     debug(Debug::Sources, "{}", launch.source.text);
     sources.push_back(launch.source);
-    threads.push_back(launch.threads);
+    shapes.push_back(launch.shape);
   }
 
   if (!sources.empty()) {
     const std::vector<std::vector<std::byte>> codes = compiler_.compile(sources);
     std::vector<std::shared_ptr<const Kernel>> loaded(sources.size());
     parallel_for(std::ssize(sources),
-                 [&](int64_t i) { loaded[i] = driver_->load(sources[i].name, codes[i], threads[i]); });
+                 [&](int64_t i) { loaded[i] = driver_->load(sources[i].name, codes[i], shapes[i]); });
     for (size_t i = 0; i < sources.size(); ++i) entries_[sources[i].text].kernel = loaded[i];
     loaded_count_ += std::ssize(sources);
     driver_->save_pipelines();

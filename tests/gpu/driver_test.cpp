@@ -68,7 +68,7 @@ class VulkanDriver : public testing::TestWithParam<int> {
 
   std::unique_ptr<Kernel> load(const char* text, int threads, Compiler::Defines defines = {}) {
     Compiler compiler(Language::Spirv, std::move(defines), {});
-    return driver_->load("test", compiler.compile(std::array{KernelSource{"test", text}}).at(0), threads);
+    return driver_->load("test", compiler.compile(std::array{KernelSource{"test", text}}).at(0), {threads});
   }
 
   template <typename T>

@@ -32,7 +32,7 @@ class FakeDriver final : public Driver {
   void download(const Heap&, int64_t, std::span<std::byte>) override {}
   void copy(const Heap&, int64_t, Heap&, int64_t, int64_t) override {}
 
-  std::unique_ptr<Kernel> load(std::string_view name, std::span<const std::byte> code, int) override {
+  std::unique_ptr<Kernel> load(std::string_view name, std::span<const std::byte> code, KernelShape) override {
     const std::scoped_lock lock(mutex_);
     notes_->code.emplace(name, std::string(reinterpret_cast<const char*>(code.data()), code.size()));
     return std::make_unique<Kernel>();

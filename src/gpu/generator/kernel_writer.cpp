@@ -106,7 +106,7 @@ void main(uniform Arguments a, uint3 id : SV_GroupID, uint thread : SV_GroupInde
 {}}}
 )",
                                  module_, constants_, fields, declarations_, threads_, body);
-  return {{module_, std::move(text)}, threads_, workgroups, std::move(arguments_), uses_workspace_};
+  return {{module_, std::move(text)}, {threads_}, workgroups, std::move(arguments_), uses_workspace_};
 }
 
 int64_t element_bytes(DType type) { return type == DType::I64 ? 4 : block_bytes(type); }

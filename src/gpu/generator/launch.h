@@ -6,6 +6,7 @@
 
 #include "gpu/capabilities.h"
 #include "gpu/compiler.h"
+#include "gpu/driver.h"
 #include "gpu/tuning.h"
 #include "plan/plan.h"
 
@@ -35,7 +36,7 @@ struct Context {
 // A kernel, and what to run it with.
 struct Launch {
   KernelSource source;
-  int threads = 0;
+  KernelShape shape;
   int64_t workgroups = 0;
   // The first two are left for whoever dispatches it: the first workgroup to run, and the one after the last.
   std::vector<uint32_t> arguments;

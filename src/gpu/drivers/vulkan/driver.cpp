@@ -116,15 +116,16 @@ class VulkanDriver final : public Driver {
     queue_.copy(source, target);
   }
 
-  std::unique_ptr<Kernel> load(std::string_view name, std::span<const std::byte> code, int threads) override {
+  std::unique_ptr<Kernel> load(std::string_view name, std::span<const std::byte> code,
+                               KernelShape shape) override {
     context_->require_usable();
-    if (threads > capabilities().max_threads) {
-      fail("the kernel {} has workgroups of {} threads, and {} allows {}", name, threads, info().name,
+    if (shape.threads > capabilities().max_threads) {
+      fail("the kernel {} has workgroups of {} threads, and {} allows {}", name, shape.threads, info().name,
            capabilities().max_threads);
     }
     auto kernel = std::make_unique<VulkanKernel>();
     kernel->name = name;
-    kernel->pipeline = std::make_shared<Object<VkPipeline>>(pipelines_.create(name, code, threads));
+    kernel->pipeline = std::make_shared<Object<VkPipeline>>(pipelines_.create(name, code, shape.threads));
     return kernel;
   }
 
