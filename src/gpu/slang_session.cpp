@@ -20,6 +20,9 @@ constexpr int kSetupVersion = 1;
 // A session never forgets a module, so it is replaced after this many.
 constexpr int kKernelsPerSession = 64;
 
+// Devices that take turns each keep their parsed library.
+constexpr size_t kSessionsKept = 4;
+
 constexpr std::string_view kBuildPath = RONDO_SLANG_PATH;
 constexpr std::string_view kVersionedName = kBuildPath.substr(kBuildPath.rfind('/') + 1);
 
@@ -145,9 +148,8 @@ class Session {
       fail("cannot start a Slang session");
   }
 
-  bool serves(const std::shared_ptr<const SlangOptions>& options) const {
-    return options == options_ && kernels_ < kKernelsPerSession;
-  }
+  const std::shared_ptr<const SlangOptions>& options() const { return options_; }
+  bool is_full() const { return kernels_ >= kKernelsPerSession; }
 
   std::vector<std::byte> compile(const KernelSource& kernel) {
     Owned<slang::IBlob> diagnostics;
@@ -202,19 +204,25 @@ class Instance {
 
   std::vector<std::byte> compile(const std::shared_ptr<const SlangOptions>& options,
                                  const KernelSource& kernel) {
-    if (!session_ || !session_->serves(options))
-      session_ = std::make_unique<Session>(*global_.get(), options);
-    try {
-      return session_->compile(kernel);
-    } catch (const Error&) {
-      session_.reset();  // It would remember a library module's failure, but not the diagnostics.
-      throw;
-    }
+    // After a failure the session is dropped: it would remember that a library module failed, but not why.
+    std::unique_ptr<Session> session = take_session(options);
+    std::vector<std::byte> code = session->compile(kernel);
+    if (!session->is_full()) sessions_.push_back(std::move(session));
+    if (sessions_.size() > kSessionsKept) sessions_.erase(sessions_.begin());
+    return code;
   }
 
  private:
+  std::unique_ptr<Session> take_session(const std::shared_ptr<const SlangOptions>& options) {
+    const auto kept = std::ranges::find(sessions_, options, &Session::options);
+    if (kept == sessions_.end()) return std::make_unique<Session>(*global_.get(), options);
+    std::unique_ptr<Session> session = std::move(*kept);
+    sessions_.erase(kept);
+    return session;
+  }
+
   Owned<slang::IGlobalSession> global_;
-  std::unique_ptr<Session> session_;
+  std::vector<std::unique_ptr<Session>> sessions_;  // The most recently used last.
 };
 
 // Lends idle instances, and starts one when there is none.
