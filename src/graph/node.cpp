@@ -1,5 +1,6 @@
 #include "graph/node.h"
 
+#include <memory_resource>
 #include <unordered_set>
 #include <utility>
 
@@ -39,7 +40,8 @@ NodePtr make_node(Node node) { return std::make_shared<SharedNode>(std::move(nod
 
 std::vector<const Node*> topological_order(std::span<const NodePtr> roots) {
   std::vector<const Node*> order;
-  std::unordered_set<const Node*> seen;
+  std::pmr::monotonic_buffer_resource pool;
+  std::pmr::unordered_set<const Node*> seen(&pool);
   std::vector<std::pair<const Node*, size_t>> path;  // Each node, with its next input.
   const auto enter = [&](const Node* node) {
     if (seen.insert(node).second) path.emplace_back(node, 0);

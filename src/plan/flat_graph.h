@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <deque>
 #include <memory>
+#include <memory_resource>
 #include <span>
 #include <string_view>
 #include <unordered_map>
@@ -124,7 +125,8 @@ class FlatBuilder {
 
   FlatGraph& flat_;
   std::string_view label_;
-  std::unordered_map<Value, int, Hash> shared_;
+  std::pmr::monotonic_buffer_resource pool_;
+  std::pmr::unordered_map<Value, int, Hash> shared_{&pool_};
 };
 
 }  // namespace rondo::planner

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <deque>
 #include <map>
 #include <tuple>
 #include <utility>
@@ -77,7 +78,9 @@ class Fusion {
   std::vector<Task> run() {
     const int count = static_cast<int>(flat_.values.size());
     for (const FlatGraph::Result& result : flat_.results) stored_[result.value] = true;
+    uses_.reserve(2 * flat_.values.size());
     for (int v = count; v-- > 0;) decide(v);
+    for (Site& site : sites_) site.expr.code.reserve(site.uses);
     for (int v = 0; v < count; ++v) {
       for (int use = first_use_[v]; use != kNone; use = uses_[use].next)
         uses_[use].id = emit_use(v, uses_[use]);
@@ -483,7 +486,7 @@ class Fusion {
   std::vector<bool> stored_;
   std::vector<int> first_use_;
   std::vector<Use> uses_;
-  std::vector<Site> sites_;
+  std::deque<Site> sites_;
   std::vector<int>
       operands_;  // For each step, at least the buffers that it would use if nothing more were inlined.
   std::vector<Root> roots_;

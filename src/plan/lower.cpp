@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <memory_resource>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -36,6 +37,7 @@ class Lowering {
   void run(std::span<const NodePtr> roots, std::span<const Output> outputs) {
     const std::vector<const Node*> order = graph::topological_order(roots);
     values_.reserve(order.size());
+    flat_.values.reserve(2 * order.size());
     find_appends(order);
     for (const Node* node : order) {
       if (appended_.contains(node)) continue;
@@ -251,8 +253,9 @@ class Lowering {
   FlatGraph& flat_;
   FlatBuilder build_;
   const Target& target_;
-  std::unordered_map<const Node*, int> values_;
-  std::unordered_map<const graph::Memory*, const Node*> sources_;
+  std::pmr::monotonic_buffer_resource pool_;
+  std::pmr::unordered_map<const Node*, int> values_{&pool_};
+  std::pmr::unordered_map<const graph::Memory*, const Node*> sources_{&pool_};
   std::unordered_set<const Node*> appended_;
 };
 

@@ -182,14 +182,13 @@ class Merger {
     const bool is_row = reduces(host) || reduces(guest);
     const bool host_decodes = loads_weight_format(*own, schedule_.buffers);
     if (is_row && (decodes || host_decodes)) return false;
+    const bool per_row = reduces(host) && !reduces(guest) && size_of(other) == own->rows;
+    if (per_row ? !can_run_over_rows(other) : size_of(other) != size_of(*own)) return false;
     Step follower = guest.step;
     Expr& next = *sole_expression(follower);
-    if (reduces(host) && !reduces(guest) && size_of(other) == own->rows) {
-      if (!can_run_over_rows(other)) return false;
-      next = over_rows(std::move(next), own->columns);
-    }
+    if (per_row) next = over_rows(std::move(next), own->columns);
     const bool fixed_grid = reduces(guest) || decodes;
-    if (size_of(next) != size_of(*own) || own->code.size() + next.code.size() > kMostInstructions ||
+    if (own->code.size() + next.code.size() > kMostInstructions ||
         (fixed_grid && (reduces(host) || host_decodes) && next.columns != own->columns) ||
         !links(host.step, follower)) {
       return false;

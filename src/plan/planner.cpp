@@ -42,6 +42,8 @@ Planned make_plan(std::span<const Output> outputs, const Target& target, bool sp
   Planned planned;
   Plan& plan = planned.plan;
   plan.specialized = specialized;
+  plan.steps.reserve(schedule.tasks.size());
+  plan.buffers.reserve(schedule.buffers.size());
   std::vector<BufferId> numbers(schedule.buffers.size(), kNone);
   for (Task& task : schedule.tasks) {
     for (Expr* expr : expressions(task.step)) tidy(*expr, schedule.buffers);

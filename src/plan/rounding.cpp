@@ -1,5 +1,6 @@
 #include "plan/rounding.h"
 
+#include <memory_resource>
 #include <unordered_map>
 #include <utility>
 
@@ -32,7 +33,8 @@ ProductStep::Family family_of(const Node& node, const Target& target) {
 }
 
 std::vector<NodePtr> insert_rounding(std::span<const NodePtr> roots, const Target& target) {
-  std::unordered_map<const Node*, NodePtr> replacements;
+  std::pmr::monotonic_buffer_resource pool;
+  std::pmr::unordered_map<const Node*, NodePtr> replacements(&pool);
   const auto replaced = [&](const NodePtr& node) -> const NodePtr& {
     const auto found = replacements.find(node.get());
     return found == replacements.end() ? node : found->second;

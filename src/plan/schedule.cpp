@@ -25,6 +25,7 @@ class Scheduler {
       : flat_(flat), tasks_(std::move(tasks)), jobs_(tasks_.size()), slots_(flat.values.size()) {}
 
   Schedule run() {
+    schedule_.tasks.reserve(tasks_.size());
     link();
     choose_victims();
     for (int t = 0; t < std::ssize(tasks_); ++t) {

@@ -55,7 +55,9 @@ Expr* sole_expression(Step& step) {
 
 std::vector<Expr*> expressions(Step& step) {
   if (auto* product = std::get_if<ProductStep>(&step.work)) {
-    std::vector<Expr*> all = {&product->before};
+    std::vector<Expr*> all;
+    all.reserve(1 + product->segments.size());
+    all.push_back(&product->before);
     for (Segment& segment : product->segments) all.push_back(&segment.after);
     return all;
   }
@@ -69,7 +71,7 @@ std::vector<Expr*> expressions(Step& step) {
 
 std::vector<Touch> touches(Step& step) {
   std::vector<Touch> all;
-  all.reserve(16);
+  all.reserve(24);
   for (Expr* expr : expressions(step)) {
     for (Access& load : expr->loads) {
       if (load.buffer != kNone) all.push_back({&load.buffer, false, false, &load, expr});

@@ -74,7 +74,8 @@ class Trace {
 
   static Trace* current();
 
-  // The device of the tensors that it has met.
+  // Notes the device of a tensor that the function uses. All must have the same.
+  void meet(const Device& device);
   const std::optional<Device>& device() const { return device_; }
 
   // The last version of each storage from outside that was mutated.
@@ -82,8 +83,6 @@ class Trace {
 
  private:
   friend class Storage;
-
-  void meet(const Device& device);
 
   uint64_t id_;
   std::optional<Device> device_;

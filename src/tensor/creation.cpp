@@ -54,6 +54,8 @@ NodePtr iota(Shape shape) {
 // Two random words for each element. Advances the device's generator.
 Words draw(const Shape& shape, const Device& device) {
   numel(shape);
+  // The generator belongs to its device, so its own handle does not keep the device open.
+  if (Trace* trace = Trace::current()) trace->meet(device);
   Storage& generator = *Runtime::of(device).generator();
   const NodePtr state = generator.value();
   const auto word = [&](int64_t index, const Shape& size) {

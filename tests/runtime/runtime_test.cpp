@@ -88,6 +88,20 @@ TEST(Runtime, AReplayLoopNeitherPlansNorAllocates) {
   EXPECT_EQ(paper.backend->transfers, transfers + 2);
 }
 
+TEST(Runtime, AProgramKeepsItsDeviceOpenAndNothingElseDoes) {
+  std::weak_ptr<Backend> backend;
+  Program draw;
+  {
+    const PaperDevice paper;
+    backend = paper.backend;
+    draw = compile([&] { return rand({4}, paper.device); });
+    draw.prepare();
+  }
+  EXPECT_EQ(draw().device().info().id, "paper");
+  draw = {};
+  EXPECT_TRUE(backend.expired());
+}
+
 TEST(Runtime, EagerWorkWaitsForAReadOrTheLimit) {
   const PaperDevice paper;
   Tensor x = paper.state({8});
