@@ -238,7 +238,7 @@ TEST_P(VulkanDriver, RefusesWhatIsPastItsLimits) {
   EXPECT_THAT([&] { read(*heap, 128, 4); }, refused("a heap of 512"));
   EXPECT_THAT([&] { driver_->copy(*heap, 0, *heap, 4, 8); }, refused("overlap"));
   EXPECT_THAT([&] { load(kMirror, 256); }, refused("256 threads"));
-  EXPECT_THAT([&] { driver_->load("junk", std::vector<std::byte>(64), 64); }, refused("not SPIR-V"));
+  EXPECT_THAT([&] { driver_->load("junk", std::vector<std::byte>(64), {64}); }, refused("not SPIR-V"));
   EXPECT_THAT([&] { run({{kernel.get(), {1, 65536, 1}}}); }, refused("65535 on each axis"));
   EXPECT_THAT([&] { run({{kernel.get(), {1, 1, 1}, std::vector<uint32_t>(33)}}); }, refused("132 bytes"));
   EXPECT_THAT([] { open_vulkan(99); }, refused("no device vulkan:99"));
