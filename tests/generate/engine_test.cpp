@@ -71,17 +71,17 @@ std::vector<std::string> usable_devices() {
 
 INSTANTIATE_TEST_SUITE_P(Engine, EveryDevice, testing::ValuesIn(usable_devices()));
 
-TEST_P(EveryDevice, ALayerDecodesInFiveSteps) {
+TEST_P(EveryDevice, ALayerDecodesInFiveDispatches) {
   for (const std::string architecture : {"llama", "qwen2", "qwen3"}) {
     for (const Files files : {Files::Gguf, Files::Folder}) {
-      const auto steps = [&](int layers) {
+      const auto dispatches = [&](int layers) {
         TinyModel model(architecture, layers);
-        return std::ssize(load(model.save(files, DType::Q8_0)).profile_decode(prompt_of(1), kRandom));
+        return load(model.save(files, DType::Q8_0)).decode_program().dispatches();
       };
-      const int64_t two_layers = steps(2);
-      EXPECT_EQ(steps(3) - two_layers, 5) << architecture;
-      // The embedding, RoPE's angles, the logits, the draw and the new state.
-      EXPECT_LE(two_layers - 2 * 5, 5) << architecture;
+      const int64_t two_layers = dispatches(2);
+      EXPECT_EQ(dispatches(3) - two_layers, 5) << architecture;
+      // The embedding, RoPE's angles, the logits, the draw (two on a GPU) and the new state.
+      EXPECT_LE(two_layers - 2 * 5, GetParam() == "cpu" ? 5 : 6) << architecture;
     }
   }
 }
