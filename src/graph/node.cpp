@@ -62,8 +62,9 @@ std::vector<const Node*> topological_order(std::span<const NodePtr> roots) {
 }
 
 NodePtr source(std::shared_ptr<Memory> memory) {
-  return make_node(
-      {.kind = Kind::Source, .type = memory->type, .shape = memory->shape, .memory = std::move(memory)});
+  Node node{.kind = Kind::Source, .type = memory->type, .shape = memory->shape};
+  node.memory = std::move(memory);
+  return make_node(std::move(node));
 }
 
 NodePtr constant(DType type, Shape shape, uint32_t bits) {
@@ -73,11 +74,10 @@ NodePtr constant(DType type, Shape shape, uint32_t bits) {
 NodePtr view_of(NodePtr x, View view) {
   if (view.shape == x->shape && view.offset == 0 && is_contiguous(view)) return x;
   if (x->kind == Kind::Constant) return constant(x->type, std::move(view.shape), x->bits);
-  return make_node({.kind = Kind::View,
-                    .type = x->type,
-                    .shape = view.shape,
-                    .inputs = {std::move(x)},
-                    .view = std::move(view)});
+  Node node{.kind = Kind::View, .type = x->type, .shape = view.shape};
+  node.inputs.push_back(std::move(x));
+  node.view = std::move(view);
+  return make_node(std::move(node));
 }
 
 NodePtr reshape(NodePtr x, const Shape& shape) {
@@ -86,8 +86,9 @@ NodePtr reshape(NodePtr x, const Shape& shape) {
 
 NodePtr apply(Op op, std::vector<NodePtr> inputs) {
   const DType type = is_comparison(op) ? DType::Bool : inputs.back()->type;
-  return make_node(
-      {.kind = Kind::Apply, .type = type, .shape = inputs[0]->shape, .inputs = std::move(inputs), .op = op});
+  Node node{.kind = Kind::Apply, .type = type, .shape = inputs[0]->shape, .op = op};
+  node.inputs = std::move(inputs);
+  return make_node(std::move(node));
 }
 
 NodePtr cast(NodePtr x, DType type) {

@@ -18,8 +18,9 @@ thread_local bool batch_invariant = false;
 // x [batch, rows, inner] by a view [batch, outputs, inner] of w.
 NodePtr product(const NodePtr& x, const NodePtr& w, View view) {
   if (view.shape[2] == 1) view.strides[2] = 1;
+  const Shape shape = {x->shape[0], x->shape[1], view.shape[1]};
   return graph::make_node({.kind = Kind::Product,
-                           .shape = {x->shape[0], x->shape[1], view.shape[1]},
+                           .shape = shape,
                            .inputs = {x, w},
                            .batch_invariant = batch_invariant,
                            .view = std::move(view)});
