@@ -10,6 +10,15 @@ set_source_files_properties(slang_session.cpp PROPERTIES COMPILE_DEFINITIONS RON
 # Volk's function pointers have the names of the loader's functions, which they must not replace.
 set_source_files_properties(drivers/vulkan/api.cpp PROPERTIES COMPILE_OPTIONS -fvisibility=hidden)
 
+find_package(CudaHeaders 12.3)
+file(GLOB cuda_sources drivers/cuda/*.cpp)
+if(CudaHeaders_FOUND)
+  set_source_files_properties(drivers/cuda.cpp ${cuda_sources} PROPERTIES
+                              COMPILE_DEFINITIONS RONDO_HAS_CUDA INCLUDE_DIRECTORIES ${CudaHeaders_INCLUDE_DIR})
+else()
+  set_source_files_properties(${cuda_sources} PROPERTIES HEADER_FILE_ONLY ON)
+endif()
+
 file(GLOB kernels CONFIGURE_DEPENDS kernels/*.slang)
 # Rewritten only when the list changes, so that removing a module also rebuilds the library.
 file(CONFIGURE OUTPUT kernel_list.txt CONTENT "${kernels}")

@@ -1,5 +1,6 @@
 #include "rondo/device.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <map>
 #include <mutex>
@@ -9,6 +10,7 @@
 #include "base/system.h"
 #include "cpu/backend.h"
 #include "gpu/backend.h"
+#include "gpu/drivers/cuda.h"
 #include "gpu/drivers/vulkan.h"
 #include "runtime/device_choice.h"
 #include "runtime/runtime.h"
@@ -41,14 +43,31 @@ void finish_queued_work() {
 
 std::shared_ptr<Backend> open_backend(const DeviceInfo& info) {
   if (info.id == "cpu") return cpu::make_backend();
-  return gpu::make_backend(gpu::open_vulkan(std::stoi(info.id.substr(info.id.find(':') + 1))));
+  const int index = std::stoi(info.id.substr(info.id.find(':') + 1));
+  return gpu::make_backend(info.id.starts_with("cuda") ? gpu::open_cuda(index) : gpu::open_vulkan(index));
+}
+
+void append(std::vector<DeviceInfo>& devices, const std::vector<DeviceInfo>& more) {
+  devices.insert(devices.end(), more.begin(), more.end());
+}
+
+// Starting a GPU API takes a noticeable time, so only those are asked that could have the device.
+std::vector<DeviceInfo> candidates_for(std::string_view id) {
+  std::vector<DeviceInfo> devices;
+  if (id == "auto" || id.starts_with("cuda")) devices = gpu::cuda_devices();
+  const bool has_cuda =
+      std::ranges::any_of(devices, [](const DeviceInfo& info) { return info.problem.empty(); });
+  if ((id == "auto" && !has_cuda) || id.starts_with("vulkan")) append(devices, gpu::vulkan_devices());
+  devices.insert(devices.begin(), cpu::device_info());
+  return devices;
 }
 
 }  // namespace
 
 std::vector<DeviceInfo> list_devices() {
-  std::vector<DeviceInfo> devices = gpu::vulkan_devices();
-  devices.insert(devices.begin(), cpu::device_info());
+  std::vector<DeviceInfo> devices = {cpu::device_info()};
+  append(devices, gpu::cuda_devices());
+  append(devices, gpu::vulkan_devices());
   return devices;
 }
 
@@ -57,8 +76,7 @@ Device Device::open(std::string_view id) {
   auto& devices = registry().devices;
   if (const auto found = devices.find(id); found != devices.end()) return found->second;
 
-  const bool needs_vulkan = id == "auto" || id.starts_with("vulkan");
-  const std::vector<DeviceInfo> candidates = needs_vulkan ? list_devices() : std::vector{cpu::device_info()};
+  const std::vector<DeviceInfo> candidates = candidates_for(id);
   for (const DeviceInfo& info : candidates)
     debug(Debug::Devices, "found {}: {} {}", info.id, info.name, info.problem);
   const DeviceInfo& chosen = choose_device(id, candidates);

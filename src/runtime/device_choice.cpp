@@ -13,11 +13,12 @@ std::string_view api_of(std::string_view id) { return id.substr(0, id.find(':'))
 
 const DeviceInfo& choose_device(std::string_view id, std::span<const DeviceInfo> devices) {
   const std::string_view api = api_of(id);
-  if (api == "cuda" || api == "webgpu") {
-    fail("device '{}': this version of Rondo has no {} back end; use auto, cpu or vulkan[:N]", id, api);
+  if (api == "webgpu") {
+    fail("device '{}': this version of Rondo has no {} back end; use auto, cpu, cuda[:N] or vulkan[:N]", id,
+         api);
   }
-  if (id != "auto" && id != "cpu" && api != "vulkan")
-    fail("unknown device '{}'; use auto, cpu or vulkan[:N]", id);
+  if (id != "auto" && id != "cpu" && api != "cuda" && api != "vulkan")
+    fail("unknown device '{}'; use auto, cpu, cuda[:N] or vulkan[:N]", id);
 
   const DeviceInfo* best = nullptr;
   const DeviceInfo* unusable = nullptr;

@@ -71,13 +71,34 @@ class Retargeted final : public Backend {
   Target target_;
 };
 
+// A machine without NVIDIA's driver adds none.
+void add_cuda_devices(std::vector<TestDevice>& devices, bool also_without_matrices) {
+  int index = 0;
+  for (const DeviceInfo& info : gpu::cuda_devices()) {
+    if (info.id == "cuda") return;
+    const auto add = [&](const char* suffix, gpu::CudaLimits limits) {
+      devices.push_back({.name = fmt::format("cuda{}{}", index, suffix),
+                         .problem = info.problem,
+                         .cuda_index = index,
+                         .cuda_limits = limits});
+    };
+    add("", gpu::CudaLimits::Native);
+    if (also_without_matrices) add("_no_matrices", gpu::CudaLimits::NoMatrices);
+    if (std::ranges::count(info.features, "dependent launch") > 0)
+      add("_no_dependent_launch", gpu::CudaLimits::NoDependentLaunch);
+    ++index;
+  }
+}
+
 }  // namespace
 
 Device TestDevice::open() const {
-  if (vulkan_index < 0) return Device::open("cpu");
+  if (vulkan_index < 0 && cuda_index < 0) return Device::open("cpu");
   auto& devices = kOpenDevices->by_name;
-  if (!devices.contains(name))
-    devices.emplace(name, gpu::make_backend(gpu::open_vulkan(vulkan_index, limits)));
+  if (!devices.contains(name)) {
+    devices.emplace(name, gpu::make_backend(cuda_index >= 0 ? gpu::open_cuda(cuda_index, cuda_limits)
+                                                            : gpu::open_vulkan(vulkan_index, limits)));
+  }
   return devices.at(name);
 }
 
@@ -85,6 +106,7 @@ std::ostream& operator<<(std::ostream& stream, const TestDevice& device) { retur
 
 std::vector<TestDevice> test_devices(bool also_without_matrices) {
   std::vector<TestDevice> devices = {{.name = "cpu"}};
+  add_cuda_devices(devices, also_without_matrices);
   int index = 0;
   for (const DeviceInfo& info : gpu::vulkan_devices()) {
     const std::string name = fmt::format("vulkan{}", index);

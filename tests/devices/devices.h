@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "gpu/drivers/cuda.h"
 #include "gpu/drivers/vulkan.h"
 #include "plan/target.h"
 #include "rondo/device.h"
@@ -11,10 +12,12 @@
 namespace rondo::test {
 
 struct TestDevice {
-  std::string name;  // Ends a test's name: "cpu", "vulkan0", "vulkan0_no_matrices", "vulkan0_minimum".
+  std::string name;  // Ends a test's name: "cpu", "cuda0", "vulkan0_no_matrices", "vulkan0_minimum".
   int vulkan_index = -1;
   gpu::VulkanLimits limits = gpu::VulkanLimits::Native;
   std::string problem;
+  int cuda_index = -1;
+  gpu::CudaLimits cuda_limits = gpu::CudaLimits::Native;
 
   // The same device each time, until the tests end.
   Device open() const;
@@ -22,8 +25,8 @@ struct TestDevice {
 
 std::ostream& operator<<(std::ostream& stream, const TestDevice& device);
 
-// The CPU, and each Vulkan device with its own limits and with the least. Only tests whose kernels use
-// cooperative matrices need it without those too.
+// The CPU, each CUDA device with and without dependent launch, and each Vulkan device with its own limits and
+// with the least. Only tests whose kernels use cooperative matrices need it without those too.
 std::vector<TestDevice> test_devices(bool also_without_matrices);
 
 // `device`, claiming another target. It refuses buffers beyond that target's limit.
