@@ -36,6 +36,10 @@ struct Capabilities {
   bool software = false;  // It runs on the processor, where compile time grows steeply with a kernel's size.
 
   int multiprocessors = 0;  // 0 if the device does not say.
+
+  int max_shared_bytes() const {
+    return shared_bytes > dynamic_shared_bytes ? shared_bytes : dynamic_shared_bytes;
+  }
 };
 
 }  // namespace rondo::gpu

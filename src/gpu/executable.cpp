@@ -111,7 +111,7 @@ class RecordedPlan final : public Executable {
     for (const Binding& binding : bindings_) {
       addresses.push_back(binding.buffer ? on_device(*binding.buffer).address() + binding.offset : 0);
     }
-    const Context context = {plan, addresses, driver_->capabilities(), resources.tuning, workspace_};
+    Context context = {plan, addresses, driver_->capabilities(), resources.tuning, workspace_};
 
     std::vector<Launch> launches;
     for (const Step& step : plan.steps) {

@@ -19,21 +19,26 @@ constexpr auto kFields = std::to_array<Field>({
     {"matvec_threads", &Tuning::matvec_threads},
     {"matvec_workgroups", &Tuning::matvec_workgroups},
     {"matvec_words", &Tuning::matvec_words},
+    {"wide_matvec_threads", &Tuning::wide_matvec_threads},
+    {"wide_matvec_workgroups", &Tuning::wide_matvec_workgroups},
+    {"wide_matvec_words", &Tuning::wide_matvec_words},
+    {"matvec_registers", &Tuning::matvec_registers},
+    {"matvec_prefetch_kib", &Tuning::matvec_prefetch_kib},
     {"matmul_rows", &Tuning::matmul_rows},
     {"matmul_outputs", &Tuning::matmul_outputs},
     {"matmul_inner", &Tuning::matmul_inner},
     {"matmul_subgroups_down", &Tuning::matmul_subgroups_down},
     {"matmul_subgroups_across", &Tuning::matmul_subgroups_across},
     {"matmul_stages", &Tuning::matmul_stages},
-    {"matmul_ahead", &Tuning::matmul_ahead},
     {"attention_threads", &Tuning::attention_threads},
     {"attention_heads", &Tuning::attention_heads},
     {"attention_workgroups", &Tuning::attention_workgroups},
     {"attention_keys", &Tuning::attention_keys},
     {"attention_short_length", &Tuning::attention_short_length},
+    {"attention_registers", &Tuning::attention_registers},
     {"attention_subgroups", &Tuning::attention_subgroups},
     {"attention_tile_keys", &Tuning::attention_tile_keys},
-    {"streaming", &Tuning::streaming},
+    {"attention_stages", &Tuning::attention_stages},
 });
 
 void apply(std::string_view setting, Tuning& tuning) {
@@ -50,26 +55,54 @@ void apply(std::string_view setting, Tuning& tuning) {
   }
 }
 
-// Measured on an H100.
-constexpr Tuning kHardware = {
+// Both measured on an H100.
+constexpr Tuning kVulkan = {
     .multiprocessors = 32,
-    .matvec_threads = 512,
-    .matvec_workgroups = 1,
+    .matvec_threads = 256,
+    .matvec_workgroups = 2,
     .matvec_words = 48,
+    .wide_matvec_threads = 1024,
+    .wide_matvec_workgroups = 1,
+    .wide_matvec_words = 24,
     .matmul_rows = 128,
     .matmul_outputs = 128,
     .matmul_inner = 64,
     .matmul_subgroups_down = 2,
     .matmul_subgroups_across = 2,
     .matmul_stages = 1,
-    .matmul_ahead = 1,
     .attention_threads = 256,
-    .attention_heads = 4,
+    .attention_heads = 2,
     .attention_workgroups = 2,
     .attention_keys = 8,
     .attention_short_length = 256,
     .attention_subgroups = 8,
     .attention_tile_keys = 64,
+    .attention_stages = 1,
+};
+
+constexpr Tuning kCuda = {
+    .multiprocessors = 32,
+    .matvec_threads = 512,
+    .matvec_workgroups = 1,
+    .matvec_words = 28,
+    .wide_matvec_threads = 512,
+    .wide_matvec_workgroups = 1,
+    .wide_matvec_words = 28,
+    .matvec_prefetch_kib = 96,
+    .matmul_rows = 128,
+    .matmul_outputs = 128,
+    .matmul_inner = 64,
+    .matmul_subgroups_down = 2,
+    .matmul_subgroups_across = 2,
+    .matmul_stages = 2,
+    .attention_threads = 256,
+    .attention_heads = 2,
+    .attention_workgroups = 2,
+    .attention_keys = 8,
+    .attention_short_length = 256,
+    .attention_subgroups = 8,
+    .attention_tile_keys = 64,
+    .attention_stages = 2,
 };
 
 // A software renderer's compile time grows steeply with a kernel's size, and it gains nothing from loads in
@@ -79,13 +112,15 @@ constexpr Tuning kSoftware = {
     .matvec_threads = 64,
     .matvec_workgroups = 2,
     .matvec_words = 12,
+    .wide_matvec_threads = 128,
+    .wide_matvec_workgroups = 1,
+    .wide_matvec_words = 12,
     .matmul_rows = 32,
     .matmul_outputs = 32,
     .matmul_inner = 32,
     .matmul_subgroups_down = 2,
     .matmul_subgroups_across = 2,
     .matmul_stages = 1,
-    .matmul_ahead = 1,
     .attention_threads = 64,
     .attention_heads = 2,
     .attention_workgroups = 4,
@@ -93,19 +128,21 @@ constexpr Tuning kSoftware = {
     .attention_short_length = 64,
     .attention_subgroups = 2,
     .attention_tile_keys = 16,
+    .attention_stages = 1,
 };
 
 }  // namespace
 
 Tuning choose_tuning(const Capabilities& capabilities) {
-  const bool software = capabilities.software;
-  Tuning tuning = software ? kSoftware : kHardware;
-  if (capabilities.multiprocessors > 0) {
+  Tuning tuning = capabilities.language == Language::Cuda ? kCuda : kVulkan;
+  if (capabilities.software) {
+    tuning = kSoftware;
+  } else if (capabilities.multiprocessors > 0) {
     tuning.multiprocessors = capabilities.multiprocessors;
-  } else if (!software) {
-    // One workgroup for each multiprocessor is best only if their number is known.
-    tuning.matvec_threads = 256;
-    tuning.matvec_workgroups = 8;
+  } else {
+    // Exactly filling the multiprocessors is best only if their number is known.
+    tuning.matvec_workgroups = tuning.wide_matvec_workgroups = 8;
+    tuning.wide_matvec_threads = tuning.matvec_threads;
   }
   const char* chosen = std::getenv("RONDO_TUNING");
   for (std::string_view rest = chosen != nullptr ? chosen : ""; !rest.empty();) {

@@ -8,9 +8,18 @@ namespace rondo::gpu {
 struct Tuning {
   int multiprocessors = 0;
 
+  // Each workgroup of a matvec stages the whole input, so one over more than 4096 values wants fewer, larger
+  // workgroups, and has settings of its own.
   int matvec_threads = 0;     // In a workgroup, at most.
   int matvec_workgroups = 0;  // For each multiprocessor, at most.
   int matvec_words = 0;       // Of weights that a thread holds in flight.
+  int wide_matvec_threads = 0;
+  int wide_matvec_workgroups = 0;
+  int wide_matvec_words = 0;
+  // With dependent launch: a thread's registers, which must leave room for the next kernel, and the weights
+  // that each multiprocessor asks into the cache while it waits for the last one.
+  int matvec_registers = 64;
+  int matvec_prefetch_kib = 1;
 
   // A cooperative matmul's largest tile, its grid of subgroups, and how many tiles shared memory holds.
   int matmul_rows = 0;
@@ -19,17 +28,18 @@ struct Tuning {
   int matmul_subgroups_down = 0;
   int matmul_subgroups_across = 0;
   int matmul_stages = 0;
-  int matmul_ahead = 0;  // Slices of weights in flight.
 
   int attention_threads = 0;
   int attention_heads = 0;         // Query heads that share a thread's keys, at most.
   int attention_workgroups = 0;    // For each multiprocessor, over a long context.
   int attention_keys = 0;          // In flight for a team with one head; half as many with several.
   int attention_short_length = 0;  // Up to this, a context is not split.
-  int attention_subgroups = 0;     // In a cooperative workgroup.
-  int attention_tile_keys = 0;
+  int attention_registers = 128;
 
-  int streaming = 0;
+  // Of cooperative attention.
+  int attention_subgroups = 0;
+  int attention_tile_keys = 0;
+  int attention_stages = 0;
 };
 
 // The defaults for a class of device. RONDO_TUNING="matvec_threads=256,matmul_stages=2" overrides them.

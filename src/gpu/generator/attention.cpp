@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <optional>
 
@@ -13,12 +14,16 @@ namespace {
 
 constexpr int64_t kMaxSplits = 64;
 
+std::array<Span, 5> cache_spans(const AttentionStep& step) {
+  return {step.keys, step.values, step.page_table, step.sequences, step.positions};
+}
+
 std::string write_cache(KernelWriter& kernel, const AttentionStep& step) {
   kernel.constant("kHeadWidth", step.head_width);
   kernel.constant("kGroup", step.heads / step.kv_heads);
   kernel.constant("kPageSize", step.page_size);
   std::string fields;
-  for (const Span span : {step.keys, step.values, step.page_table, step.sequences, step.positions}) {
+  for (const Span span : cache_spans(step)) {
     fields += kernel.address(span) + ", ";
   }
   for (const int64_t size : {step.kv_heads, step.page_count, step.sequence_count})
@@ -72,6 +77,9 @@ Launch write_decode(const Context& context, const AttentionStep& step, const Dec
                   tiling.heads == 1 ? tuning.attention_keys : std::max(tuning.attention_keys / 2, 1));
   kernel.constant("kShortKeys", tuning.attention_keys);
   kernel.flag("kAppend", step.append.has_value());
+  kernel.start_early(tuning.attention_registers);
+  kernel.flag("kEarly", std::ranges::all_of(cache_spans(step),
+                                            [&](Span span) { return context.readable_early(span.buffer); }));
 
   std::string fields = write_cache(kernel, step);
   fields += ", " + write_expr(kernel, "Query", step.query);
@@ -108,15 +116,18 @@ std::optional<Launch> generate_cooperative(const Context& context, const Attenti
     subgroups /= 2;
 
   int64_t keys = std::max(context.tuning.attention_tile_keys, 2 * n);
-  const auto words = [&] { return 2 * keys * (width / 8 + 1) + subgroups * m * (n / 4 + 1); };
-  const auto fits = [&] { return words() * 16 + subgroups * 4 <= context.capabilities.shared_bytes; };
+  int64_t stages = std::min(context.tuning.attention_stages, 2);
+  const auto words = [&] { return stages * 2 * keys * (width / 8 + 1) + subgroups * m * (n / 4 + 1); };
+  const auto fits = [&] { return words() * 16 + subgroups * 4 <= context.capabilities.max_shared_bytes(); };
   while (!fits() && keys > 2 * n) keys /= 2;
+  if (!fits()) stages = 1;
   if (!fits()) return std::nullopt;
 
   KernelWriter kernel(context, "attention_cooperative", subgroups * lanes);
   kernel.matrix_constants(words());
   kernel.constant("kPaddedWidth", width);
   kernel.constant("kTileKeys", keys);
+  kernel.constant("kStages", stages);
   std::string fields = write_cache(kernel, step);
   fields += ", " + write_expr(kernel, "Query", step.query);
   fields += ", " + write_expr(kernel, "After", step.after);

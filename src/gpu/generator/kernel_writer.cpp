@@ -1,5 +1,6 @@
 #include "gpu/generator/kernel_writer.h"
 
+#include <algorithm>
 #include <bit>
 
 #include "base/fail.h"
@@ -7,13 +8,12 @@
 namespace rondo::gpu {
 
 KernelWriter::KernelWriter(const Context& context, std::string_view module, int64_t threads)
-    : context_(&context), module_(module), threads_(static_cast<int>(threads)) {
+    : context_(&context), module_(module), shape_{static_cast<int>(threads)} {
   if (threads > context.capabilities.max_threads) {
     fail("{}: needs workgroups of {} threads, and the device allows {}", module, threads,
          context.capabilities.max_threads);
   }
   constant("kThreads", threads);
-  flag("kStreaming", context.tuning.streaming > 1);
 }
 
 void KernelWriter::constant(std::string_view name, int64_t value, std::string_view type) {
@@ -30,6 +30,16 @@ void KernelWriter::matrix_constants(int64_t tile_words) {
   constant("kN", n, "int");
   constant("kK", k, "int");
   constant("kTileWords", tile_words);
+  if (context_->capabilities.dynamic_shared_bytes > 0)
+    shape_.dynamic_shared_bytes = static_cast<int>(tile_words * 16);
+}
+
+void KernelWriter::start_early(int registers) {
+  constexpr int kMultiprocessorRegisters = 65536;
+  starts_early_ = true;
+  // Every multiprocessor that has dependent launch also holds 16 workgroups, or 1536 threads.
+  if (!context_->capabilities.dependent_launch) return;
+  shape_.resident = std::clamp(std::min(kMultiprocessorRegisters / registers, 1536) / shape_.threads, 1, 16);
 }
 
 std::string KernelWriter::argument(uint32_t word) {
@@ -100,13 +110,14 @@ struct Arguments {{
 [shader("compute")]
 [numthreads({}, 1, 1)]
 void main(uniform Arguments a, uint3 id : SV_GroupID, uint thread : SV_GroupIndex) {{
-  preserve_nan();
-  let workgroup = a.first_workgroup + workgroup_index(id);
+  start_kernel();
+{}  let workgroup = a.first_workgroup + workgroup_index(id);
   if (workgroup >= a.end_workgroup) return;
 {}}}
 )",
-                                 module_, constants_, fields, declarations_, threads_, body);
-  return {{module_, std::move(text)}, {threads_}, workgroups, std::move(arguments_), uses_workspace_};
+                                 module_, constants_, fields, declarations_, shape_.threads,
+                                 starts_early_ ? "" : "  await_inputs();\n", body);
+  return {{module_, std::move(text)}, shape_, workgroups, std::move(arguments_), uses_workspace_};
 }
 
 int64_t element_bytes(DType type) { return type == DType::I64 ? 4 : block_bytes(type); }

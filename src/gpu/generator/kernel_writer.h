@@ -24,6 +24,9 @@ class KernelWriter {
   void flag(std::string_view name, bool value);
   // Fills those of kernels/matrices.slang.
   void matrix_constants(int64_t tile_words);
+  // The kernel calls await_inputs() itself, and with dependent launch keeps within `registers` for each
+  // thread.
+  void start_early(int registers);
   void declare(std::string_view text) { declarations_ += text; }
 
   // A uint: a literal in a specialised plan, and otherwise an argument. Negative values wrap.
@@ -43,7 +46,8 @@ class KernelWriter {
 
   const Context* context_;
   std::string module_;
-  int threads_;
+  KernelShape shape_;
+  bool starts_early_ = false;
   std::string constants_;
   std::string declarations_;
   std::vector<uint32_t> arguments_ = {0, 0};

@@ -31,6 +31,10 @@ struct Context {
   const Capabilities& capabilities;
   const Tuning& tuning;
   Workspace& workspace;
+  std::vector<bool> written = std::vector<bool>(plan.buffers.size());  // By the steps so far.
+
+  // Whether a kernel may read the buffer while earlier ones still run.
+  bool readable_early(BufferId buffer) const { return capabilities.dependent_launch && !written[buffer]; }
 };
 
 // A kernel, and what to run it with.
@@ -43,8 +47,8 @@ struct Launch {
   bool uses_workspace = false;
 };
 
-// The launches of one step. Each after the first depends on the one before.
-std::vector<Launch> generate(const Context& context, const Step& step);
+// The launches of the plan's next step. Each after the first depends on the one before.
+std::vector<Launch> generate(Context& context, const Step& step);
 
 // What the Slang library must be compiled with for a device.
 Compiler::Defines library_defines(const Capabilities& capabilities);

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "base/arithmetic.h"
+#include "base/fail.h"
 #include "gpu/generator/expr_writer.h"
 #include "gpu/generator/families.h"
 #include "gpu/generator/operands.h"
@@ -86,11 +87,16 @@ Launch generate_cooperative(const Context& context, const ProductStep& step) {
     }
   }
 
+  int64_t stages = std::min(tuning.matmul_stages, 2);
   const auto words = [&] {
-    const int64_t staged = tuning.matmul_stages * (tile.rows + tile.outputs) * (inner / 8 + 1);
+    const int64_t staged = stages * (tile.rows + tile.outputs) * (inner / 8 + 1);
     return std::max(staged, down * across * m * (tile.outputs / across / 4 + 1));
   };
-  while (words() * 16 > context.capabilities.shared_bytes && inner > 32) inner /= 2;
+  const auto fits = [&] { return words() * 16 <= context.capabilities.max_shared_bytes(); };
+  if (!fits()) stages = 1;
+  while (!fits() && inner > 32) inner /= 2;
+  if (!fits())
+    fail("matmul: tiles of {} by {} need more shared memory than the device has", tile.rows, tile.outputs);
 
   KernelWriter kernel(context, "matmul_cooperative", down * across * lanes);
   kernel.matrix_constants(words());
@@ -98,8 +104,7 @@ Launch generate_cooperative(const Context& context, const ProductStep& step) {
   kernel.constant("kTileOutputs", tile.outputs);
   kernel.constant("kTileInner", inner);
   kernel.constant("kSubgroupsAcross", across);
-  kernel.constant("kAhead", tuning.matmul_ahead);
-  kernel.constant("kStages", tuning.matmul_stages);
+  kernel.constant("kStages", stages);
   std::string left;
   if (const std::optional<Matrix> matrix = as_half_matrix(context, step)) {
     left = write_weights(kernel, {*matrix});

@@ -23,6 +23,18 @@ struct Tiling {
   int64_t rows = 0;
 };
 
+struct Limits {
+  int threads;
+  int workgroups;
+  int words;
+};
+
+Limits limits_for(const Tuning& tuning, const ProductStep& step) {
+  if (step.inner > 4096)
+    return {tuning.wide_matvec_threads, tuning.wide_matvec_workgroups, tuning.wide_matvec_words};
+  return {tuning.matvec_threads, tuning.matvec_workgroups, tuning.matvec_words};
+}
+
 // Registers that a loaded block takes.
 int64_t block_words(DType type) {
   if (!is_quantized(type)) return 2 * block_bytes(type);
@@ -41,10 +53,11 @@ int64_t total(const std::vector<int64_t>& counts) { return std::reduce(counts.be
 // Every workgroup repeats the prologue, so there are only as many as run at once, with equal shares of the
 // rows.
 void share_rows(const Context& context, const ProductStep& step, Tiling& tiling) {
+  const Limits limits = limits_for(context.tuning, step);
   const int64_t lanes = std::max(context.capabilities.subgroup_size, 32);
   const int64_t max_threads =
-      std::max<int64_t>(std::min(context.tuning.matvec_threads, context.capabilities.max_threads), lanes);
-  const int64_t max_workgroups = int64_t{context.tuning.multiprocessors} * context.tuning.matvec_workgroups;
+      std::max<int64_t>(std::min(limits.threads, context.capabilities.max_threads), lanes);
+  const int64_t max_workgroups = int64_t{context.tuning.multiprocessors} * limits.workgroups;
   const int64_t max_rows = context.capabilities.shared_bytes / 8 / (step.rows * 4);
   for (int64_t rows = 8;; rows += 8) {
     const int64_t teams_wanted = std::min(rows, max_threads / tiling.team);
@@ -72,7 +85,7 @@ Tiling choose_tiling(const Context& context, const ProductStep& step) {
     for (const Matrix& matrix : segment.matrices)
       words = std::max(words, block_words(context.plan.buffers[matrix.buffer].type));
   }
-  const int64_t in_flight = std::max<int64_t>(context.tuning.matvec_words / words, 1);
+  const int64_t in_flight = std::max<int64_t>(limits_for(context.tuning, step).words / words, 1);
 
   // Chunks and tiles are as even as can be, since what they overshoot is computed too.
   const int64_t staging_bytes = context.capabilities.shared_bytes -
@@ -92,6 +105,24 @@ Tiling choose_tiling(const Context& context, const ProductStep& step) {
   return tiling;
 }
 
+// Starts on the weights before the input is ready, if no earlier step writes them.
+void start_early(KernelWriter& kernel, const ProductStep& step, const Tiling& tiling) {
+  const Context& context = kernel.context();
+  bool early = true;
+  int64_t row_bytes = 1;
+  for (const Segment& segment : step.segments) {
+    for (const Matrix& matrix : segment.matrices) {
+      early = early && context.readable_early(matrix.buffer);
+      row_bytes = std::max(row_bytes, byte_size(context.plan.buffers[matrix.buffer].type, step.inner));
+    }
+  }
+  const int64_t prefetch_bytes =
+      context.tuning.matvec_prefetch_kib * kKiB / limits_for(context.tuning, step).workgroups;
+  kernel.start_early(context.tuning.matvec_registers);
+  kernel.flag("kEarly", early);
+  kernel.constant("kPrefetchRows", std::min(prefetch_bytes / row_bytes, tiling.group_rows));
+}
+
 }  // namespace
 
 Launch generate_matvec(const Context& context, const ProductStep& step) {
@@ -107,6 +138,8 @@ Launch generate_matvec(const Context& context, const ProductStep& step) {
       std::max<int64_t>(block_quads / std::max(context.capabilities.subgroup_size, 1), 1);
 
   KernelWriter kernel(context, "matvec", tiling.threads);
+  start_early(kernel, step, tiling);
+  kernel.flag("kReadOnce", true);
   kernel.constant("kTokens", step.rows);
   kernel.flag("kRounded", rounded);
   kernel.flag("kFactored", factored.has_value());

@@ -12,6 +12,7 @@ import matrices;
 
 public extern static const uint kPaddedWidth;  // kHeadWidth, rounded up to whole matrices.
 public extern static const uint kTileKeys;     // Divides the page size.
+public extern static const uint kStages;       // With two, the next tile is copied while this one is used.
 
 static const float kSlack = 8;  // In base 2. Probabilities stay within f16.
 static const float kNoScore = -1e38;
@@ -20,8 +21,9 @@ static const uint kNoSequence = 0xFFFFFFFF;
 static const uint kTileQueries = kThreads / kLanes * kM;
 static const uint kStepKeys = 2 * kN;
 static const uint kPitch = kPaddedWidth / 8 + 1;  // The extra word keeps neighbouring rows in different banks.
-static const uint kValues = kTileKeys * kPitch;   // Keys start at 0.
-static const uint kPatches = 2 * kValues;         // Each subgroup has a patch of [kM, kN] f32 or [kM, kStepKeys] f16.
+static const uint kValues = kTileKeys * kPitch;   // In a stage, whose keys start at 0.
+static const uint kStageWords = 2 * kValues;
+static const uint kPatches = kStages * kStageWords;  // Each subgroup has a patch of [kM, kN] f32 or [kM, kStepKeys] f16.
 static const uint kPatchPitch = kN / 4 + 1;
 static const uint kSharers = kLanes / kM;  // Threads that share a row of a patch.
 static const uint kOwnQuads = kN / 4 / kSharers;
@@ -32,27 +34,43 @@ struct Slice {
   static const uint kCount = (kTileKeys * kRowWords + kThreads - 1) / kThreads;
 
   uint4 keys[kCount], values[kCount];
+  uint live_words;  // A bit for each.
 
-  __init(PagedCache cache, uint sequence, uint kv_head, uint start, uint length, uint thread) {
+  static uint word(uint index) { return index / kRowWords * kPitch + index % kRowWords; }
+  static bool covers(uint index) { return kTileKeys * kRowWords % kThreads == 0 || index < kTileKeys * kRowWords; }
+
+  // Into registers, or with two stages straight into the one at `stage`.
+  [mutating] void fetch(PagedCache cache, uint sequence, uint kv_head, uint start, uint length, uint stage, uint thread) {
     let base = cache.locate(sequence, start < length ? start : 0, kv_head);
     UNROLL for (uint i = 0; i < kCount; i++) {
-      let key = (i * kThreads + thread) / kRowWords;
-      let word = (i * kThreads + thread) % kRowWords;
-      let at = base + key * cache.kv_heads * kHeadWidth * 2 + word * 16;
-      let live = key < kTileKeys && start + key < length && word < kHeadWidth / 8;
-      keys[i] = live ? cache.keys.load128(at) : uint4(0);
-      values[i] = live ? cache.values.load128(at) : uint4(0);
+      let index = i * kThreads + thread;
+      let live = covers(index) && start + index / kRowWords < length && index % kRowWords < kHeadWidth / 8;
+      let at = base + (live ? index / kRowWords * cache.kv_heads * kHeadWidth * 2 + index % kRowWords * 16 : 0);
+      if (kStages == 1) {
+        keys[i] = cache.keys.load128(at);
+        values[i] = cache.values.load128(at);
+        live_words = i == 0 ? uint(live) : live_words | uint(live) << i;
+      } else if (covers(index)) {
+        copy_word(stage + word(index), cache.keys, at, live);
+        copy_word(stage + kValues + word(index), cache.values, at, live);
+      }
     }
   }
 
-  void store(uint thread) {
-    UNROLL for (uint i = 0; i < kCount; i++) {
-      let index = i * kThreads + thread;
-      if (index < kTileKeys * kRowWords) {
-        tiles[index / kRowWords * kPitch + index % kRowWords] = keys[i];
-        tiles[kValues + index / kRowWords * kPitch + index % kRowWords] = values[i];
+  // Returns once the whole workgroup's words are in their stage.
+  void land(uint thread) {
+    if (kStages == 1) {
+      barrier();
+      UNROLL for (uint i = 0; i < kCount; i++) {
+        let index = i * kThreads + thread;
+        let live = (live_words >> i & 1) != 0;
+        if (!covers(index)) continue;
+        store_word(word(index), live ? keys[i] : uint4(0));
+        store_word(kValues + word(index), live ? values[i] : uint4(0));
       }
     }
+    await_copies();
+    barrier();
   }
 }
 
@@ -81,7 +99,7 @@ struct Patch {
   // The matrix that has each thread's value all along its row.
   Sums broadcast(float value) {
     subgroup_barrier();
-    UNROLL for (uint i = 0; i < kOwnQuads; i++) tiles[own + i] = uint4(asuint(value));
+    UNROLL for (uint i = 0; i < kOwnQuads; i++) store_word(own + i, uint4(asuint(value)));
     return get();
   }
 }
@@ -103,48 +121,48 @@ struct Softmax {
   bool exceeded(Sums scores[2]) {
     var excess = -kInfinity;
     for (int e = 0; e < Sums.GetLength(); e++) excess = max(excess, max(scores[0][e], scores[1][e]) - references[e]);
-    return WaveActiveAnyTrue(excess > kSlack);
+    return any_lane(excess > kSlack);
   }
 
-  // Hides each row's scores from column `visible` on, and raises the references that need it. A row's outcome does not
-  // depend on which other rows made this necessary.
-  [mutating] void mask_and_raise(inout Sums scores[2], int visible, Patch patch, uint thread) {
+  // Hides each row's scores from column `visible` on, raises the references that need it, and returns what that does to
+  // the sums so far. A row's outcome does not depend on which other rows made this necessary.
+  [mutating] Sums mask_and_raise(inout Sums scores[2], int visible, Patch patch, uint thread) {
     var top = -kInfinity;
     UNROLL for (uint j = 0; j < 2; j++) {
       patch.put(scores[j]);
       UNROLL for (uint i = 0; i < kOwnQuads; i++) {
         let columns = int(j * kN + patch.column + i * 4) + int4(0, 1, 2, 3);
-        let masked = select(columns < visible, asfloat(tiles[patch.own + i]), float4(-kInfinity));
-        tiles[patch.own + i] = asuint(masked);
+        let masked = select(columns < visible, asfloat(load_word(patch.own + i)), float4(-kInfinity));
+        store_word(patch.own + i, asuint(masked));
         top = max(top, max(max(masked.x, masked.y), max(masked.z, masked.w)));
       }
       scores[j] = patch.get();
     }
     top = team_max<kSharers>(top, thread);
     let raises = top - reference > kSlack;
-    if (!WaveActiveAnyTrue(raises)) return;
-
     let decays = patch.broadcast(raises ? exp2(reference - top) : 1);
     if (raises) reference = top;
     references = patch.broadcast(reference);
-    weights = weights * decays;
-    UNROLL for (uint j = 0; j < kPaddedWidth / kN; j++) outputs[j] = outputs[j] * decays;
+    return decays;
   }
 
-  [mutating] void add(Sums scores[2], uint values, Patch patch) {
-    subgroup_barrier();
-    UNROLL for (uint j = 0; j < 2; j++) {
-      var probabilities = scores[j] - references;
-      for (int e = 0; e < Sums.GetLength(); e++) probabilities[e] = exp2(probabilities[e]);
-      weights = weights + probabilities;
-      store_as_halves(probabilities, patch.base + j * kN / 8, kPatchPitch);
+  // The decays are nearly always 1. Multiplying by them anyway is cheaper than the copies that compilers make of so many
+  // registers around a branch.
+  [mutating] void add(Sums scores[2], Sums decays, uint values, Patch patch) {
+    Sums probabilities[2] = scores;
+    for (int e = 0; e < Sums.GetLength(); e++) {
+      [ForceUnroll] for (uint j = 0; j < 2; j++) probabilities[j][e] = exp2(scores[j][e] - references[e]);
+      weights[e] = weights[e] * decays[e] + (probabilities[0][e] + probabilities[1][e]);
     }
-    subgroup_barrier();
-    UNROLL for (uint k = 0; k < kStepKeys; k += kK) {
-      let probabilities = load_left(patch.base + k / 8, kPatchPitch);
-      UNROLL for (uint j = 0; j < kPaddedWidth / kN; j++) {
-        outputs[j] = multiply_add(probabilities, load_right(values + k * kPitch + j * kN / 8, kPitch), outputs[j]);
+    Left rounded[kLeftsInPair];
+    round_to_left(probabilities, rounded, patch.base, kPatchPitch);
+    UNROLL for (uint j = 0; j < kPaddedWidth / kN; j++) {
+      var output = outputs[j];
+      for (int e = 0; e < Sums.GetLength(); e++) output[e] *= decays[e];
+      UNROLL for (uint k = 0; k < kLeftsInPair; k++) {
+        output = multiply_add(rounded[k], load_right(values + k * kK * kPitch + j * kN / 8, kPitch), output);
       }
+      outputs[j] = output;
     }
   }
 }
@@ -162,7 +180,7 @@ public struct Attention<Query : IExpr, After : IExpr> {
       subgroup_barrier();
       UNROLL for (uint i = 0; i < kOwnQuads; i++) {
         let column = start + patch.column * 2 + i * 8;
-        tiles[patch.own + i] = pack_halves(padded_result(query, row, column), padded_result(query, row, column + 4));
+        store_word(patch.own + i, pack_halves(padded_result(query, row, column), padded_result(query, row, column + 4)));
       }
       subgroup_barrier();
       UNROLL for (uint k = 0; k < kStepKeys; k += kK) {
@@ -174,31 +192,38 @@ public struct Attention<Query : IExpr, After : IExpr> {
   // The rows of one sequence. Each thread gives its row's length, which is 0 for the others.
   Softmax scan(Left queries[kPaddedWidth / kK], uint sequence, uint kv_head, uint length, uint thread) {
     let patch = Patch(thread);
-    let shortest = team_reduce<kLanes>(Reduction.MinUint, length, thread);
-    let longest = team_reduce<kLanes>(Reduction.MaxUint, length, thread);
-    let end = team_reduce<kThreads>(Reduction.MaxUint, length, thread);
+    let shortest = same_in_lanes(team_reduce<kLanes>(Reduction.MinUint, length, thread));
+    let longest = same_in_lanes(team_reduce<kLanes>(Reduction.MaxUint, length, thread));
+    let end = same_in_lanes(team_reduce<kThreads>(Reduction.MaxUint, length, thread));
     var softmax = Softmax();
-    var slice = Slice(cache, sequence, kv_head, 0, end, thread);
+    Slice slice = {};
+    uint stage = 0;
+    slice.fetch(cache, sequence, kv_head, 0, end, stage, thread);
     for (uint start = 0; start < end; start += kTileKeys) {
-      barrier();
-      slice.store(thread);
-      slice = Slice(cache, sequence, kv_head, start + kTileKeys, end, thread);
-      barrier();
-      for (uint key = 0; key < kTileKeys; key += kStepKeys) {
-        if (start + key >= longest) break;
+      let next_stage = (kStages - 1) * kStageWords - stage;
+      slice.land(thread);
+      slice.fetch(cache, sequence, kv_head, start + kTileKeys, end, next_stage, thread);
+      let stop = min(start + kTileKeys, longest);
+      for (uint position = start; position < stop; position += kStepKeys) {
+        let keys = stage + (position - start) * kPitch;
         Sums scores[2] = { Sums(0.0), Sums(0.0) };
         UNROLL for (uint k = 0; k < kPaddedWidth / kK; k++) {
           UNROLL for (uint j = 0; j < 2; j++) {
-            scores[j] = multiply_add(queries[k], load_right_transposed((key + j * kN) * kPitch + k * kK / 8, kPitch), scores[j]);
+            scores[j] = multiply_add(queries[k], load_right_transposed(keys + j * kN * kPitch + k * kK / 8, kPitch), scores[j]);
           }
         }
-        UNROLL for (uint j = 0; j < 2; j++) scores[j] = scores[j] * (scale * kLog2E);
-        if (start + key + kStepKeys > shortest || softmax.exceeded(scores)) {
-          softmax.mask_and_raise(scores, int(length) - int(start + key), patch, thread);
+        for (int e = 0; e < Sums.GetLength(); e++) {
+          [ForceUnroll] for (uint j = 0; j < 2; j++) scores[j][e] *= scale * kLog2E;
         }
-        softmax.add(scores, kValues + key * kPitch, patch);
+        var decays = Sums(1.0);
+        if (softmax.exceeded(scores) || position + kStepKeys > shortest) {
+          decays = softmax.mask_and_raise(scores, int(length) - int(position), patch, thread);
+        }
+        softmax.add(scores, decays, keys + kValues, patch);
       }
+      stage = next_stage;
     }
+    await_copies();
     return softmax;
   }
 
@@ -206,13 +231,13 @@ public struct Attention<Query : IExpr, After : IExpr> {
     let patch = Patch(thread);
     patch.put(softmax.weights);
     float weight = 0;
-    UNROLL for (uint i = 0; i < kOwnQuads; i++) weight += dot(asfloat(tiles[patch.own + i]), float4(1));
+    UNROLL for (uint i = 0; i < kOwnQuads; i++) weight += dot(asfloat(load_word(patch.own + i)), float4(1));
     weight = team_sum<kSharers>(weight, thread);
     UNROLL for (uint j = 0; j < kPaddedWidth / kN; j++) {
       patch.put(softmax.outputs[j]);
       UNROLL for (uint i = 0; i < kOwnQuads; i++) {
         let column = j * kN + patch.column + i * 4;
-        let result = weight == 0 ? float4(0) : asfloat(tiles[patch.own + i]) / weight;
+        let result = weight == 0 ? float4(0) : asfloat(load_word(patch.own + i)) / weight;
         if (writes && column < kHeadWidth) evaluate_at(after, row, column, Pair(result));
       }
     }
@@ -233,7 +258,7 @@ public struct Attention<Query : IExpr, After : IExpr> {
     // Sequences take turns, so that one's NaN cannot reach another. Padding counts as an empty one, beyond the last.
     var pending = index >= tokens * kGroup ? kNoSequence : length == 0 ? cache.sequence_count : cache.sequence(token);
     for (;;) {
-      let sequence = team_reduce<kThreads>(Reduction.MinUint, pending, thread);
+      let sequence = same_in_lanes(team_reduce<kThreads>(Reduction.MinUint, pending, thread));
       if (sequence == kNoSequence) break;
       let member = pending == sequence;
       let softmax = scan(queries, min(sequence, cache.sequence_count - 1), kv_head, member ? length : 0, thread);

@@ -14,6 +14,7 @@ public extern static const uint kSplits;
 public extern static const uint kShortLength;          // 0 unless kSplits >= kHeads.
 public extern static const uint kKeys, kShortKeys;  // In flight, for each team.
 public extern static const bool kAppend;
+public extern static const bool kEarly;  // The cache and its tables may be read before await_inputs().
 
 static const uint kTeams = kThreads / kTeam;
 static const uint kQuads = kHeadWidth / 4;
@@ -155,6 +156,7 @@ public struct Attention<Query : IExpr, Key : IExpr, Value : IExpr, After : IExpr
     let appends = kAppend && end == length && length > 0;
     let cached_end = appends ? end - 1 : end;
     var batch = Batch<kBatch>(cache, sequence, kv_head, start, cached_end, thread);
+    if (kEarly) await_inputs();
 
     var own = head_values(query, row + team % kCount, thread);
     own.low *= scale * kLog2E;
@@ -235,6 +237,7 @@ public struct Attention<Query : IExpr, Key : IExpr, Value : IExpr, After : IExpr
   public void attend(uint head_sets, uint workgroup, uint thread) {
     let row = workgroup % head_sets * kHeads;
     let split = workgroup / head_sets;
+    if (!kEarly) await_inputs();
     let length = cache.length(token_of(row));
 
     if (kShortLength > 0 && length <= kShortLength) {
@@ -262,6 +265,7 @@ public struct Attention<Query : IExpr, Key : IExpr, Value : IExpr, After : IExpr
 
   // A dispatch of its own, with a workgroup for each set of heads, where workgroups cannot hand data on.
   public void combine_splits(uint workgroup, uint thread) {
+    await_inputs();
     let length = cache.length(token_of(workgroup * kHeads));
     if (length > kShortLength && active_splits(length) > 1) merge_splits(workgroup * kHeads, active_splits(length), thread);
   }

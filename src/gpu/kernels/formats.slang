@@ -6,6 +6,8 @@ import elements;
 import target;
 __exported import weights;
 
+public extern static const bool kReadOnce = false;  // No other workgroup reads the same weights.
+
 // A block's weights are scale * (byte * kStep - kCentre) + offset, with a scale for each half.
 struct Quants {
   uint4 low, high;
@@ -18,7 +20,10 @@ struct Place {
   Address address;
   uint row, blocks, block;
 
-  uint4 load128(uint plane) { return address.stream128(row + plane * blocks + block * 16); }
+  uint4 load128(uint plane) {
+    let at = row + plane * blocks + block * 16;
+    return kReadOnce ? address.stream128(at) : address.load128(at);
+  }
   uint2 load64(uint plane) { return address.load64(row + plane * blocks + block * 8); }
   uint load32(uint plane) { return address.load32(row + plane * blocks + block * 4); }
   uint load16(uint plane) { return address.load16(row + plane * blocks + block * 2); }
@@ -134,6 +139,7 @@ public struct Quantized<F : IFormat> : IWeights {
   public uint first_row, row_bytes, blocks;
 
   public Block load(uint row, uint block) { return F.load({ address, (first_row + row) * row_bytes, blocks, block }); }
+  public override void prefetch(uint row) { address.prefetch((first_row + row) * row_bytes, row_bytes); }
 
   public static float product(Block block, Activations x) {
     let w = F.unpack(block);

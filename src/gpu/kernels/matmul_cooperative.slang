@@ -8,8 +8,8 @@ import matrices;
 
 public extern static const uint kTileRows, kTileOutputs, kTileInner;
 public extern static const uint kSubgroupsAcross;
-public extern static const uint kAhead;  // Slices of weights in flight. They come from memory, and the input from the cache.
-public extern static const uint kStages;  // With two, one is filled while the other is multiplied.
+// With two stages, one is filled while the other is multiplied, and f16 is copied to it directly.
+public extern static const uint kStages;
 
 static const uint kPitch = kTileInner / 8 + 1;  // The extra word keeps neighbouring rows in different banks.
 static const uint kStageWords = (kTileRows + kTileOutputs) * kPitch;
@@ -25,38 +25,49 @@ struct Slice<W : IWeights, let kRows : uint> {
   Block blocks[kCount];
   bool inside;
 
-  // `size` is the side's rows and inner values.
-  [mutating] void load(W side, uint2 size, uint first_row, uint start, uint thread) {
+  static bool copies() { return kStages > 1 && W.holds_halves(); }
+  static bool covers(uint row) { return kRows % kRowStep == 0 || row < kRows; }
+  static uint word(uint row, uint thread) { return row * kPitch + thread % kRowBlocks * (W.kWidth / 8); }
+
+  // `size` is the side's rows and inner values. Past their end, it reads the last ones again.
+  [mutating] void fetch(W side, uint2 size, uint first_row, uint start, uint base, uint thread) {
     let row_blocks = (size.y + W.kWidth - 1) / W.kWidth;
-    let block = start / W.kWidth + thread % kRowBlocks;
-    inside = size.y % (kAhead * kTileInner) == 0 || block < row_blocks;
+    let wanted = start / W.kWidth + thread % kRowBlocks;
+    let block = min(wanted, row_blocks - 1);
+    inside = size.y % kTileInner == 0 || wanted < row_blocks;
     UNROLL for (uint i = 0; i < kCount; i++) {
-      let row = min(thread / kRowBlocks + i * kRowStep, kRows - 1);
-      blocks[i] = side.load(min(first_row + row, size.x - 1), min(block, row_blocks - 1));
+      let row = thread / kRowBlocks + i * kRowStep;
+      let source = min(first_row + min(row, kRows - 1), size.x - 1);
+      if (!copies()) {
+        blocks[i] = side.load(source, block);
+      } else if (covers(row)) {
+        Address address;
+        let offset = side.locate(source, block, address);
+        copy_word(base + word(row, thread), address, offset, inside);
+      }
     }
   }
 
-  void store(uint base, uint thread) {
+  // Share `part` of kParts. It does nothing for a side that is copied.
+  void store<let kParts : uint>(uint base, uint part, uint thread) {
+    static const uint kOctets = W.kWidth / 8;
     UNROLL for (uint i = 0; i < kCount; i++) {
       let row = thread / kRowBlocks + i * kRowStep;
-      if (kRows % kRowStep == 0 || row < kRows) {
-        [ForceUnroll] for (uint octet = 0; octet < W.kWidth / 8; octet++) {
-          let at = base + row * kPitch + thread % kRowBlocks * (W.kWidth / 8) + octet;
-          tiles[at] = inside ? W.decode_halves(blocks[i], octet) : uint4(0);
-        }
+      [ForceUnroll] for (uint octet = 0; octet < kOctets; octet++) {
+        if (copies() || !covers(row) || (i * kOctets + octet) * kParts / (kCount * kOctets) != part) continue;
+        store_word(base + word(row, thread) + octet, inside ? W.decode_halves(blocks[i], octet) : uint4(0));
       }
     }
   }
 }
 
+// One step along the inner axis, from the words of the two sides at `left` and `right`.
 void multiply(inout Sums sums[kDown * kAcross], uint left, uint right) {
-  UNROLL for (uint k = 0; k < kTileInner / 8; k += kK / 8) {
-    Right w[kAcross];
-    UNROLL for (uint j = 0; j < kAcross; j++) w[j] = load_right_transposed(right + j * kN * kPitch + k, kPitch);
-    UNROLL for (uint i = 0; i < kDown; i++) {
-      let x = load_left(left + i * kM * kPitch + k, kPitch);
-      UNROLL for (uint j = 0; j < kAcross; j++) sums[i * kAcross + j] = multiply_add(x, w[j], sums[i * kAcross + j]);
-    }
+  Right w[kAcross];
+  UNROLL for (uint j = 0; j < kAcross; j++) w[j] = load_right_transposed(right + j * kN * kPitch, kPitch);
+  UNROLL for (uint i = 0; i < kDown; i++) {
+    let x = load_left(left + i * kM * kPitch, kPitch);
+    UNROLL for (uint j = 0; j < kAcross; j++) sums[i * kAcross + j] = multiply_add(x, w[j], sums[i * kAcross + j]);
   }
 }
 
@@ -84,7 +95,7 @@ void finish<let kMatrices : uint, After : IExpr>(
       let inside = corner.x + i * kM + index / kRowQuads < rows && corner.y / kMatrices + index % kRowQuads * 4 < after.columns();
       if (index < kM * kRowQuads && inside) {
         let at = strip + index / kRowQuads * kStripPitch + index % kRowQuads * kMatrices;
-        cursors[c].evaluate(Pair(asfloat(tiles[at]), asfloat(tiles[at + kMatrices - 1])));
+        cursors[c].evaluate(Pair(asfloat(load_word(at)), asfloat(load_word(at + kMatrices - 1))));
       }
     }
   }
@@ -106,27 +117,49 @@ public void matmul<let kMatrices : uint, X : IWeights, W : IWeights, After : IEx
   Sums sums[kDown * kAcross];
   UNROLL for (uint i = 0; i < kDown * kAcross; i++) sums[i] = Sums(0.0);
 
+  static const uint kSteps = kTileInner / kK;
+  static const uint kRight = kTileRows * kPitch;
+  let x_size = uint2(rows, inner);
+  let w_size = uint2(weight_rows, inner);
   Slice<X, kTileRows> x = {};
-  Slice<W, kTileOutputs> w[kAhead] = {};
-  x.load(input, uint2(rows, inner), top, 0, thread);
-  [ForceUnroll] for (uint i = 0; i < kAhead; i++) w[i].load(weights, uint2(weight_rows, inner), side, i * kTileInner, thread);
-  uint stage = 0;
-  for (uint start = 0; start < inner; start += kAhead * kTileInner) {
-    [ForceUnroll] for (uint i = 0; i < kAhead; i++) {
-      x.store(stage, thread);
-      w[i].store(stage + kTileRows * kPitch, thread);
-      // Loading past the end repeats the last block, and keeps a branch out of the loop.
-      x.load(input, uint2(rows, inner), top, start + (i + 1) * kTileInner, thread);
-      w[i].load(weights, uint2(weight_rows, inner), side, start + (i + kAhead) * kTileInner, thread);
+  Slice<W, kTileOutputs> w = {};
+  x.fetch(input, x_size, top, 0, 0, thread);
+  w.fetch(weights, w_size, side, 0, kRight, thread);
+
+  if (kStages == 1) {
+    for (uint next = kTileInner; next < inner + kTileInner; next += kTileInner) {
+      x.store<1>(0, 0, thread);
+      w.store<1>(kRight, 0, thread);
+      x.fetch(input, x_size, top, next, 0, thread);
+      w.fetch(weights, w_size, side, next, kRight, thread);
       barrier();
-      multiply(sums, stage + left, stage + right);
-      if (kStages == 1) {
-        barrier();
-      } else {
-        stage = kStageWords - stage;
-      }
+      UNROLL for (uint k = 0; k < kSteps; k++) multiply(sums, left + k * kK / 8, right + k * kK / 8);
+      barrier();
     }
+  } else {
+    // Decoding the next slice shares the arithmetic units with the products of this one, so that neither waits. Its
+    // loads then have to start a slice earlier still.
+    let w_lead = w.copies() ? 0 : kTileInner;
+    x.store<1>(0, 0, thread);
+    w.store<1>(kRight, 0, thread);
+    if (!w.copies()) w.fetch(weights, w_size, side, kTileInner, 0, thread);
+    uint stage = 0;
+    for (uint next = kTileInner; next < inner + kTileInner; next += kTileInner) {
+      await_copies();
+      barrier();
+      let other = kStageWords - stage;
+      let decoded = w;
+      x.fetch(input, x_size, top, next, other, thread);
+      w.fetch(weights, w_size, side, next + w_lead, other + kRight, thread);
+      UNROLL for (uint k = 0; k < kSteps; k++) {
+        multiply(sums, stage + left + k * kK / 8, stage + right + k * kK / 8);
+        decoded.store<kSteps>(other + kRight, k, thread);
+      }
+      x.store<1>(other, 0, thread);
+      stage = other;
+    }
+    await_copies();
+    barrier();
   }
-  if (kStages != 1) barrier();
   finish<kMatrices>(sums, after, first_row, rows, uint2(top, side) + corner, thread);
 }

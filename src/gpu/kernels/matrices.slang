@@ -1,32 +1,114 @@
 // A subgroup's cooperative matrices: [kM, kK] by [kK, kN] in f16, summed in f32. They are loaded from and stored to
-// `tiles`, with offsets and pitches counted in its 16-byte elements.
+// the tiles, which are shared memory; offsets and pitches count its 16-byte words.
 module matrices;
 
 import target;
-
-using namespace linalg;
+#if CUDA
+import cuda;
+#endif
 
 public extern static const int kM, kN, kK;
 public extern static const uint kTileWords;
 
-public groupshared uint4 tiles[kTileWords];
+// The left sides that two sums, side by side, make.
+public static const uint kLeftsInPair = 2 * kN / kK;
+
+#if CUDA
+// 16 by 16. Of each 8 by 8 quarter, lane l holds columns l % 4 * 2 and the next, in row l / 4.
+public struct Left { public uint4 words; }
+public struct Right { public uint4 words; }
+
+public struct Sums {
+  float values[8];  // The quarters: top left, bottom left, top right, bottom right.
+
+  public __init(float value) {
+    [ForceUnroll] for (int e = 0; e < 8; e++) values[e] = value;
+  }
+  public static int GetLength() { return 8; }
+  public __subscript(int e) -> float {
+    get { return values[e]; }
+    set { values[e] = newValue; }
+  }
+
+  float2 quarter(uint q) { return float2(values[2 * q], values[2 * q + 1]); }
+  [mutating] void set_quarter(uint q, float2 pair) {
+    values[2 * q] = pair.x;
+    values[2 * q + 1] = pair.y;
+  }
+}
+
+uint pair_offset(uint at, uint pitch, uint quarter) {
+  return (at + (cuda.lane() / 4 + quarter % 2 * 8) * pitch) * 2 + quarter / 2 * 4 + cuda.lane() % 4;
+}
+
+public uint4 load_word(uint at) { return cuda.load_word(at); }
+public void store_word(uint at, uint4 bits) { cuda.store_word(at, bits); }
+
+public Left load_left(uint at, uint pitch) {
+  return { cuda.load_matrix(at + cuda.lane() % 16 * pitch + cuda.lane() / 16, false) };
+}
+public Right load_right(uint at, uint pitch) {
+  return { cuda.load_matrix(at + cuda.lane() % 16 * pitch + cuda.lane() / 16, true) };
+}
+public Right load_right_transposed(uint at, uint pitch) {
+  return { cuda.load_matrix(at + (cuda.lane() % 8 + cuda.lane() / 16 * 8) * pitch + cuda.lane() / 8 % 2, false) };
+}
+
+public Sums load_sums(uint at, uint pitch) {
+  var sums = Sums(0);
+  [ForceUnroll] for (uint q = 0; q < 4; q++) sums.set_quarter(q, cuda.load_pair(pair_offset(at, pitch, q)));
+  return sums;
+}
+public void store_sums(Sums sums, uint at, uint pitch) {
+  [ForceUnroll] for (uint q = 0; q < 4; q++) cuda.store_pair(pair_offset(at, pitch, q), sums.quarter(q));
+}
+
+public Sums multiply_add(Left left, Right right, Sums sums) {
+  var result = sums;
+  [ForceUnroll] for (uint side = 0; side < 2; side++) {
+    let before = float4(sums.quarter(2 * side), sums.quarter(2 * side + 1));
+    let after = cuda.mma(left.words, side == 0 ? right.words.xy : right.words.zw, before);
+    result.set_quarter(2 * side, after.xy);
+    result.set_quarter(2 * side + 1, after.zw);
+  }
+  return result;
+}
+
+public void subgroup_barrier() { cuda.sync_lanes(); }
+
+// The two layouts are the same, so nothing moves.
+public void round_to_left(Sums sums[2], out Left left[kLeftsInPair], uint at, uint pitch) {
+  [ForceUnroll] for (uint j = 0; j < 2; j++) {
+    [ForceUnroll] for (uint q = 0; q < 4; q++) left[j].words[q] = pack_halves(sums[j].quarter(q));
+  }
+}
+
+// A copy from memory into the tiles that passes through no register. It has landed after await_copies().
+public void copy_word(uint at, Address from, uint offset, bool live) {
+  cuda.copy_to_tile(at, from.pointer<uint4>(offset), live ? 16 : 0);
+}
+public void await_copies() { cuda.await_copies(); }
+#else
+using namespace linalg;
+
+groupshared uint4 tiles[kTileWords];
 
 public typealias Left = CoopMat<half, MemoryScope.Subgroup, kM, kK, CoopMatMatrixUse.MatrixA>;
 public typealias Right = CoopMat<half, MemoryScope.Subgroup, kK, kN, CoopMatMatrixUse.MatrixB>;
 public typealias Sums = CoopMat<float, MemoryScope.Subgroup, kM, kN, CoopMatMatrixUse.MatrixAccumulator>;
 typealias HalfSums = CoopMat<half, MemoryScope.Subgroup, kM, kN, CoopMatMatrixUse.MatrixAccumulator>;
 
+public uint4 load_word(uint at) { return tiles[at]; }
+public void store_word(uint at, uint4 bits) { tiles[at] = bits; }
+
 public Left load_left(uint at, uint pitch) { return Left.Load<CoopMatMatrixLayout.RowMajor>(tiles, at, pitch); }
 public Right load_right(uint at, uint pitch) { return Right.Load<CoopMatMatrixLayout.RowMajor>(tiles, at, pitch); }
 public Right load_right_transposed(uint at, uint pitch) {
   return Right.Load<CoopMatMatrixLayout.ColumnMajor>(tiles, at, pitch);
 }
-public Sums load_sums(uint at, uint pitch) { return Sums.Load<CoopMatMatrixLayout.RowMajor>(tiles, at, pitch); }
 
+public Sums load_sums(uint at, uint pitch) { return Sums.Load<CoopMatMatrixLayout.RowMajor>(tiles, at, pitch); }
 public void store_sums(Sums sums, uint at, uint pitch) { sums.Store<CoopMatMatrixLayout.RowMajor>(tiles, at, pitch); }
-public void store_as_halves(Sums sums, uint at, uint pitch) {
-  HalfSums(sums).Store<CoopMatMatrixLayout.RowMajor>(tiles, at, pitch);
-}
 
 public Sums multiply_add(Left left, Right right, Sums sums) { return coopMatMulAdd<float, false>(left, right, sums); }
 
@@ -37,3 +119,15 @@ public void subgroup_barrier() {
   spirv_asm { OpControlBarrier Subgroup Subgroup AcquireRelease|WorkgroupMemory };
 #endif
 }
+
+// Two sums side by side become left sides, by way of the subgroup's own words from `at`.
+public void round_to_left(Sums sums[2], out Left left[kLeftsInPair], uint at, uint pitch) {
+  subgroup_barrier();
+  UNROLL for (uint j = 0; j < 2; j++) HalfSums(sums[j]).Store<CoopMatMatrixLayout.RowMajor>(tiles, at + j * kN / 8, pitch);
+  subgroup_barrier();
+  UNROLL for (uint k = 0; k < kLeftsInPair; k++) left[k] = load_left(at + k * kK / 8, pitch);
+}
+
+public void copy_word(uint at, Address from, uint offset, bool live) { tiles[at] = live ? from.load128(offset) : uint4(0); }
+public void await_copies() {}
+#endif

@@ -13,6 +13,8 @@ public extern static const uint kChunkBlocks;  // A multiple of kTeam * kDepth.
 public extern static const uint kStagedQuads;  // Of one block, by each thread.
 public extern static const uint kTeam, kRows, kDepth;
 public extern static const uint kGroupRows;  // Of the matrix, for each workgroup. A multiple of 8 and of kRowStep.
+public extern static const bool kEarly;       // The weights may be read before await_inputs().
+public extern static const uint kPrefetchRows;  // Of the workgroup's rows, which it then asks into the cache.
 
 static const uint kBlockQuads = kRounded ? 8 : 2;
 static const uint kStagers = kBlockQuads / kStagedQuads;  // Threads that share a block.
@@ -158,6 +160,13 @@ public void matvec<let kMatrices : uint, Before : IExpr, W : IWeights, After : I
   let first_row = workgroup * kGroupRows + team_row;
   let first_column = workgroup * kOutputQuads * 4;
 
+  Tile<W> tile;
+  if (kEarly) {
+    tile = Tile<W>(weights, size, first_row, lane);
+    if (thread < kPrefetchRows && workgroup * kGroupRows + thread < rows) weights.prefetch(workgroup * kGroupRows + thread);
+  }
+  await_inputs();
+
   Before inputs[kTokens];
   [ForceUnroll] for (uint token = 0; token < kTokens; token++) {
     inputs[token] = before;
@@ -171,7 +180,7 @@ public void matvec<let kMatrices : uint, Before : IExpr, W : IWeights, After : I
   for (uint chunk = 0; chunk < size.y; chunk += kChunkBlocks) {
     // Loads return in order, and the input is needed first.
     let first_share = Share<Before>(inputs[0], 0, chunk, thread);
-    var tile = Tile<W>(weights, size, first_row, chunk + lane);
+    if (!kEarly || chunk > 0) tile = Tile<W>(weights, size, first_row, chunk + lane);
     [ForceUnroll] for (uint token = 0; token < kTokens; token++) {
       stage(inputs[token], token == 0 ? first_share : Share<Before>(inputs[token], token, chunk, thread), token, chunk, thread);
     }

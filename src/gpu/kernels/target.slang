@@ -3,9 +3,11 @@
 // the attribute of loops over a tile in registers. A software renderer would take many seconds to compile those unrolled.
 module target;
 
-public extern static const uint kThreads;  // In a workgroup.
+#if CUDA
+import cuda;
+#endif
 
-public extern static const bool kStreaming;
+public extern static const uint kThreads;  // In a workgroup.
 
 // Threads that can exchange values without a barrier.
 public static const uint kLanes = SUBGROUP_SIZE > 0 ? SUBGROUP_SIZE : 1;
@@ -15,14 +17,30 @@ static const uint kGridWidth = 32768;
 
 public uint workgroup_index(uint3 id) { return id.y * kGridWidth + id.x; }
 
-// Every kernel starts with this. Without it, a driver may turn `a > b ? a : b` into a maximum that drops a NaN.
+// Every kernel starts with this.
 [ForceInline]
-public void preserve_nan() {
-#if PRESERVE_NAN
+public void start_kernel() {
+#if CUDA
+  cuda.start();
+#endif
+#if DEPENDENT_LAUNCH
+  cuda.release_next();
+#endif
+#if PRESERVE_NAN && !CUDA
+  // Otherwise a driver may turn `a > b ? a : b` into a maximum that drops a NaN.
   spirv_asm {
     OpCapability SignedZeroInfNanPreserve;
     OpExecutionMode __entryPoint SignedZeroInfNanPreserve !32
   };
+#endif
+}
+
+// With dependent launch, a kernel starts while those before it still run. Until it has called this, it may only read
+// what no earlier step of its plan writes. At least one of its workgroups must call it, or the next kernel would not
+// wait for those either.
+public void await_inputs() {
+#if DEPENDENT_LAUNCH
+  cuda.await_inputs();
 #endif
 }
 
@@ -34,7 +52,11 @@ public struct Address {
 
   public __init(uint low, uint high) { base = uint64_t(high) << 32 | low; }
 
-  T* pointer<T>(uint at) { return (T*)(base + at); }
+#if CUDA
+  public T* pointer<T>(uint at) { return (T*)cuda.global_pointer(base + at); }
+#else
+  public T* pointer<T>(uint at) { return (T*)(base + at); }
+#endif
 
   public uint load32(uint at) { return *pointer<uint>(at); }
   public uint2 load64(uint at) { return loadAligned<8>(pointer<uint2>(at)); }
@@ -115,31 +137,52 @@ public extension Address {
 
   // For data that is read once, and should not displace the cache.
   public uint4 stream128(uint at) {
-#if POINTERS
-    if (!kStreaming) return load128(at);
-    let from = pointer<uint4>(at);
-    return spirv_asm { result:$$uint4 = OpLoad $from Aligned|Nontemporal !16 };
+#if CUDA
+    return cuda.stream(pointer<uint4>(at));
 #else
     return load128(at);
+#endif
+  }
+
+  // Asks for whole 16-byte words to be brought into the device's cache.
+  public void prefetch(uint at, uint bytes) {
+#if CUDA
+    cuda.prefetch(pointer<uint4>(at), bytes);
 #endif
   }
 
   // Workgroups of one dispatch can hand data on: each publishes its share and then arrives at a counter, and the last
   // to arrive reads them all. Nobody waits. Without COHERENT_ACCESS, the reader must be a later dispatch.
 #if COHERENT_ACCESS
+#if CUDA
+  public void publish(uint at, float value) { cuda.publish(pointer<float>(at), value); }
+  public float published(uint at) { return cuda.published(pointer<float>(at)); }
+
+  static void device_fence() { cuda.device_fence(); }
+  static void memory_barrier() { barrier(); }
+#else
   public void publish(uint at, float value) { pointer<Atomic<uint>>(at).store(asuint(value)); }
   public float published(uint at) { return asfloat(pointer<Atomic<uint>>(at).load()); }
 
+  static void device_fence() { spirv_asm { OpMemoryBarrier Device AcquireRelease|UniformMemory }; }
+  static void memory_barrier() {
+    spirv_asm { OpControlBarrier Workgroup Workgroup AcquireRelease|UniformMemory|WorkgroupMemory };
+  }
+#endif
+
   // All of a workgroup's threads call it. The last of `expected` workgroups gets true, and resets the counter.
   public bool arrive(uint at, uint expected, uint thread) {
-    AllMemoryBarrierWithGroupSync();
+    memory_barrier();
     if (thread == 0) {
-      uint earlier;
-      InterlockedAdd(*pointer<uint>(at), 1, earlier);
-      arrived_last = earlier + 1 == expected;
-      if (arrived_last) store32(at, 0);
+      device_fence();
+      let last = pointer<Atomic<uint>>(at).add(1) + 1 == expected;
+      if (last) {
+        device_fence();
+        store32(at, 0);
+      }
+      arrived_last = last;
     }
-    AllMemoryBarrierWithGroupSync();
+    memory_barrier();
     return arrived_last;
   }
 #else
@@ -157,9 +200,10 @@ public void barrier() { GroupMemoryBarrierWithGroupSync(); }
 
 // The value of the thread whose index differs by `mask`, which is below kLanes.
 public uint lane_xor(uint bits, uint mask) {
-#if SUBGROUP_SIZE
+#if CUDA
+  return cuda.lane_xor(bits, mask);
+#elif SUBGROUP_SIZE
   __target_switch {
-    case cuda: __intrinsic_asm "__shfl_xor_sync(~0u, $0, $1)";
     case wgsl: __intrinsic_asm "subgroupShuffleXor($0, $1)";
     case metal: __intrinsic_asm "simd_shuffle_xor($0, ushort($1))";
     case spirv:
@@ -173,15 +217,23 @@ public uint lane_xor(uint bits, uint mask) {
 #endif
 }
 
+#if CUDA
+public bool any_lane(bool condition) { return cuda.any_lane(condition); }
+public uint same_in_lanes(uint value) { return cuda.first_lane(value); }
+#elif SUBGROUP_SIZE
+public bool any_lane(bool condition) { return WaveActiveAnyTrue(condition); }
+// Tells the compiler that a subgroup's threads hold one value, so that it need not prepare for them to branch apart.
+public uint same_in_lanes(uint value) { return WaveActiveMax(value); }
+#endif
+
 // Arithmetic.
 
 // sum + the dot product of two sets of four signed bytes.
 public int dot4(uint a, uint b, int sum) {
-#if INT8_DOT
-  __target_switch {
-    case cuda: __intrinsic_asm "__dp4a((int)$0, (int)$1, $2)";
-    default: return dot4add_i8packed(a, b, sum);
-  }
+#if CUDA
+  return cuda.dot4(a, b, sum);
+#elif INT8_DOT
+  return dot4add_i8packed(a, b, sum);
 #else
   let shifts = uint4(24, 16, 8, 0);
   let products = (asint(uint4(a) << shifts) >> 24) * (asint(uint4(b) << shifts) >> 24);
@@ -191,10 +243,14 @@ public int dot4(uint a, uint b, int sum) {
 
 // Two f16 values, the first in the low half.
 public float2 unpack_halves(uint bits) {
+#if CUDA
+  return cuda.unpack_halves(bits);
+#else
   __target_switch {
     case spirv: return spirv_asm { result:$$float2 = OpExtInst glsl450 UnpackHalf2x16 $bits };
     default: return float2(f16tof32(bits), f16tof32(bits >> 16));
   }
+#endif
 }
 
 // The f16 nearest to each value. Hardware conversions may truncate, or be optimised away when they are undone at once.
@@ -208,7 +264,9 @@ public vector<uint, N> nearest_halves<let N : int>(vector<float, N> values) {
 }
 
 public uint pack_halves(float2 values) {
-#if HALF_ARITHMETIC
+#if CUDA
+  return cuda.pack_halves(values);
+#elif HALF_ARITHMETIC
   return bit_cast<uint>(half2(values));
 #else
   let halves = nearest_halves(values);
@@ -222,7 +280,9 @@ public uint4 pack_halves(float4 low, float4 high) {
 
 // a * b + c on pairs of f16 values.
 public uint fma_halves(uint a, uint b, uint c) {
-#if HALF_ARITHMETIC
+#if CUDA
+  return cuda.fma_halves(a, b, c);
+#elif HALF_ARITHMETIC
   return bit_cast<uint>(fma(bit_cast<half2>(a), bit_cast<half2>(b), bit_cast<half2>(c)));
 #else
   return pack_halves(unpack_halves(a) * unpack_halves(b) + unpack_halves(c));

@@ -22,6 +22,14 @@ public interface IWeights {
   static const uint kWidth;  // Values in a block.
 
   Block load(uint row, uint block);
+  void prefetch(uint row) {}
+
+  // Whether its blocks already are f16 words, and then where one lies.
+  static bool holds_halves() { return false; }
+  uint locate(uint row, uint block, out Address address) {
+    address = Address(0, 0);
+    return 0;
+  }
 
   static float product(Block block, Activations x);
   static float4 decode(Block block, uint quad);
@@ -86,7 +94,14 @@ public struct Decoded<W : IWeights> : IQuads {
 public struct Packed<T : IElement, let kIsF16 : bool> : IWeights {
   public static const uint kWidth = 8;
   public Address address;
-  public uint offset, row_stride;
+  public uint offset, row_stride, inner;
+
+  public override void prefetch(uint row) { address.prefetch((offset + row * row_stride) * 2, inner * 2); }
+  public override static bool holds_halves() { return kIsF16; }
+  public override uint locate(uint row, uint block, out Address found) {
+    found = address;
+    return (offset + row * row_stride) * 2 + block * 16;
+  }
 
   public Block load(uint row, uint block) {
     Block loaded = {};
@@ -114,6 +129,7 @@ public struct Zipped<W : IWeights> : IWeights {
   public uint rows;
 
   public Block load(uint row, uint block) { return (is_second(row) ? second : first).load(unzipped(row, rows), block); }
+  public override void prefetch(uint row) { (is_second(row) ? second : first).prefetch(unzipped(row, rows)); }
   public static float product(Block block, Activations x) { return W.product(block, x); }
   public static float4 decode(Block block, uint quad) { return W.decode(block, quad); }
   public static uint4 decode_halves(Block block, uint octet) { return W.decode_halves(block, octet); }
