@@ -12,6 +12,14 @@ __device__ __forceinline__ uint4 rondo_stream(const void* from) {
   return v;
 }
 
+// The compiler would split a plain store of a vector into its words.
+__device__ __forceinline__ void rondo_store(void* to, uint2 v) {
+  asm volatile("st.global.v2.u32 [%0], {%1, %2};" : : "l"(to), "r"(v.x), "r"(v.y) : "memory");
+}
+__device__ __forceinline__ void rondo_store(void* to, uint4 v) {
+  asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" : : "l"(to), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w) : "memory");
+}
+
 __device__ __forceinline__ void rondo_prefetch(const void* from, unsigned bytes) {
 #if __CUDA_ARCH__ >= 900
   asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" : : "l"(from), "r"(bytes));
@@ -104,6 +112,7 @@ public namespace cuda {
 public void* global_pointer(uint64_t address) { __intrinsic_asm "__cvta_global_to_generic($0)"; }
 
 public uint4 stream(uint4* from) { __intrinsic_asm "rondo_stream($0)"; }
+public void store<T>(T* to, T bits) { __intrinsic_asm "rondo_store($0, $1)"; }
 public void prefetch(uint4* from, uint bytes) { __intrinsic_asm "rondo_prefetch($0, $1)"; }
 public float published(float* from) { __intrinsic_asm "rondo_published($0)"; }
 public void publish(float* to, float value) {

@@ -62,8 +62,13 @@ public struct Address {
   public uint2 load64(uint at) { return loadAligned<8>(pointer<uint2>(at)); }
   public uint4 load128(uint at) { return loadAligned<16>(pointer<uint4>(at)); }
   public void store32(uint at, uint bits) { *pointer<uint>(at) = bits; }
+#if CUDA
+  public void store64(uint at, uint2 bits) { cuda.store(pointer<uint2>(at), bits); }
+  public void store128(uint at, uint4 bits) { cuda.store(pointer<uint4>(at), bits); }
+#else
   public void store64(uint at, uint2 bits) { storeAligned<8>(pointer<uint2>(at), bits); }
   public void store128(uint at, uint4 bits) { storeAligned<16>(pointer<uint4>(at), bits); }
+#endif
 
   void replace_bits(uint at, uint mask, uint bits) {
     InterlockedAnd(*pointer<uint>(at), ~mask);

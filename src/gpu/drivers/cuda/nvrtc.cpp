@@ -79,7 +79,7 @@ std::string complete_source(std::string_view name, std::string_view source, Kern
   const size_t entry = source.rfind(kEntry);
   const size_t parameters = source.find('(', entry);
   if (parameters == std::string_view::npos) fail("the kernel {} is not CUDA source", name);
-  // The approximate forms are as accurate as Vulkan's. NVRTC's own switch for them would flush denormals.
+  // The approximate forms are as accurate as Vulkan's.
   return fmt::format(
       "#define expf __expf\n#define logf __logf\n#define log2f __log2f\n#define precise\n"
       "{}{}__launch_bounds__({}, {}) {}{}",
@@ -156,7 +156,7 @@ CubinCompiler::CubinCompiler(NvrtcLibrary library, int architecture)
     : library_(std::move(library)),
       options_{fmt::format("--gpu-architecture=sm_{}", architecture),
                "--std=c++17",
-               "--ftz=false",
+               "--ftz=true",
                "--prec-div=false",
                "--prec-sqrt=false",
                "--disable-warnings"},
