@@ -16,17 +16,17 @@ run: all
 	@build/bin/rondo run "$$MODEL" "$$PROMPT"
 
 test:
-	@scripts/setup all
-	@scripts/check lint unit oracles sanitize tidy
+	@scripts/setup linters
+	@scripts/check unit lint oracles sanitize tidy
 
 test-quick:
 	@scripts/setup tests
 	@scripts/check unit
 
 lint:
-	@scripts/setup all
+	@scripts/setup linters
 	@scripts/check lint tidy
 
 format:
-	@scripts/setup all
+	@scripts/setup linters
 	@scripts/check format

@@ -1,6 +1,25 @@
 add_library(rondo_warnings INTERFACE)
 target_compile_options(rondo_warnings INTERFACE -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 
+# These define a name that a neighbour also defines.
+set(RONDO_UNJOINED
+    "plan/merge|cpu/(dense|quantized)_product|io/safetensors|jinja/(.*parser|lexer|sequence_filters|methods|strings)")
+
+# rondo_join_folders(TARGET): under CMAKE_UNITY_BUILD, the sources of each folder are one translation unit.
+# CMake leaves out those that have options of their own.
+function(rondo_join_folders target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    cmake_path(ABSOLUTE_PATH source)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    if(NOT source MATCHES "/(${RONDO_UNJOINED})\\.cpp$")
+      set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+    endif()
+  endforeach()
+endfunction()
+
 # rondo_layer(NAME DEPENDENCY...): the library rondo_NAME, from every source below this folder.
 function(rondo_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
@@ -8,6 +27,7 @@ function(rondo_layer name)
   target_include_directories(rondo_${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                                   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>)
   target_link_libraries(rondo_${name} PUBLIC ${ARGN} PRIVATE $<BUILD_INTERFACE:rondo_warnings>)
+  rondo_join_folders(rondo_${name})
   set_property(GLOBAL APPEND PROPERTY RONDO_LIBRARIES rondo_${name})
 endfunction()
 
@@ -19,5 +39,6 @@ function(rondo_test name)
   # Optimising test bodies triples their compile time and gains nothing.
   target_compile_options(test_${name} PRIVATE -O0)
   target_link_libraries(test_${name} PRIVATE ${ARGN} rondo_warnings GTest::gmock GTest::gtest_main)
+  rondo_join_folders(test_${name})
   add_test(NAME ${name} COMMAND test_${name})
 endfunction()
