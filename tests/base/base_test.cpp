@@ -8,7 +8,6 @@
 #include <latch>
 
 #include "base/arithmetic.h"
-#include "base/error_of.h"
 #include "base/fail.h"
 #include "base/files.h"
 #include "base/formats.h"
@@ -16,8 +15,9 @@
 #include "base/parallel.h"
 #include "base/shared_library.h"
 #include "base/system.h"
-#include "gpu/scratch.h"
 #include "rondo/shape.h"
+#include "support/error_of.h"
+#include "support/scratch.h"
 
 namespace rondo {
 namespace {

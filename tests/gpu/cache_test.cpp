@@ -6,7 +6,7 @@
 
 #include "base/files.h"
 #include "gpu/disk_cache.h"
-#include "gpu/scratch.h"
+#include "support/scratch.h"
 
 namespace rondo::gpu {
 namespace {

@@ -6,8 +6,8 @@
 #include <cstring>
 
 #include "base/files.h"
-#include "gpu/scratch.h"
 #include "rondo/error.h"
+#include "support/scratch.h"
 
 namespace rondo::gpu {
 namespace {

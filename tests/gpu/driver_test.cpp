@@ -9,8 +9,8 @@
 #include "base/arithmetic.h"
 #include "base/files.h"
 #include "gpu/compiler.h"
-#include "gpu/scratch.h"
 #include "rondo/error.h"
+#include "support/scratch.h"
 
 namespace rondo::gpu {
 namespace {

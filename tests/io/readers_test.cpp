@@ -3,12 +3,12 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
-#include "base/error_of.h"
-#include "gpu/scratch.h"
 #include "io/gguf.h"
 #include "io/gguf_types.h"
 #include "io/json.h"
 #include "io/safetensors.h"
+#include "support/error_of.h"
+#include "support/scratch.h"
 
 namespace rondo::io {
 namespace {

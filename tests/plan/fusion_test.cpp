@@ -4,8 +4,8 @@
 #include <string>
 
 #include "base/arithmetic.h"
-#include "base/error_of.h"
 #include "plan/paper_device.h"
+#include "support/error_of.h"
 
 namespace rondo {
 namespace {

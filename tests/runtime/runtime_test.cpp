@@ -1,10 +1,10 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "base/error_of.h"
 #include "plan/paper_device.h"
 #include "runtime/device_choice.h"
 #include "runtime/runtime.h"
+#include "support/error_of.h"
 
 namespace rondo {
 namespace {

@@ -3,8 +3,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "base/error_of.h"
 #include "rondo/rondo.h"
+#include "support/error_of.h"
 
 namespace rondo {
 
