@@ -10,7 +10,7 @@
 namespace rondo::planner {
 namespace {
 
-constexpr size_t kMostInstructions = 1024;
+constexpr size_t kLongestMerge = 1024;
 constexpr size_t kMostSegments = 3;
 
 int64_t size_of(const Expr& expr) { return expr.rows * expr.columns; }
@@ -188,7 +188,7 @@ class Merger {
     Expr& next = *sole_expression(follower);
     if (per_row) next = over_rows(std::move(next), own->columns);
     const bool fixed_grid = reduces(guest) || decodes;
-    if (own->code.size() + next.code.size() > kMostInstructions ||
+    if (own->code.size() + next.code.size() > kLongestMerge ||
         (fixed_grid && (reduces(host) || host_decodes) && next.columns != own->columns) ||
         !links(host.step, follower)) {
       return false;
@@ -211,7 +211,7 @@ class Merger {
     Expr* after =
         linked.size() == 1 ? linked[0] : zip(std::get<ProductStep>(both.work), linked[0], linked[1]);
     const Expr& next = *sole_expression(guest.step);
-    if (after == nullptr || after->code.size() + next.code.size() > kMostInstructions) return false;
+    if (after == nullptr || after->code.size() + next.code.size() > kLongestMerge) return false;
     append(*after, next, true);
     return commit(host, guest, std::move(both));
   }
