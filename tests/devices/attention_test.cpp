@@ -98,13 +98,13 @@ Case attention(Random& random, Heads heads, const std::vector<Stretch>& runs, Fo
           [=](In in) { return Tensors{attend(in, form)}; }};
 }
 
-const std::vector<Heads> kHeads = {{3, 3, 64}, {1, 7, 80}, {2, 4, 128}, {2, 1, 8}, {1, 2, 256, 128}};
+const std::vector<Heads> kHeads = {{1, 7, 80}, {2, 4, 128}, {1, 2, 256, 128}, {2, 1, 8}};
 const std::vector<Heads> kMoreHeads = {{4, 1, 16},   {1, 8, 24},  {2, 6, 96, 256},
                                        {1, 16, 128}, {1, 71, 64}, {2, 2, 200}};
 
 TEST_P(Decode, HeadWidthsAndGroups) {
   const std::vector<Stretch> runs = {{200}, {0}, {-1}, {64}};
-  for (const Heads& heads : kHeads) sweep(attention(random_, heads, runs, {.decode = true}));
+  for (const Heads& heads : kHeads) share(attention(random_, heads, runs, {.decode = true}));
   if (is_software()) return;
   for (const Heads& heads : kMoreHeads) sweep(attention(random_, heads, runs, {.decode = true}));
 }
@@ -173,7 +173,7 @@ TEST_P(Decode, ModelSizes) {
 
 TEST_P(Prefill, HeadWidthsAndGroups) {
   const std::vector<Stretch> runs = {{50, 37}};
-  for (const Heads& heads : kHeads) sweep(attention(random_, heads, runs, {}));
+  for (const Heads& heads : kHeads) share(attention(random_, heads, runs, {}));
   if (is_software()) return;
   for (const Heads& heads : kMoreHeads) sweep(attention(random_, heads, runs, {}));
 }

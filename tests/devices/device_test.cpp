@@ -83,16 +83,22 @@ void DeviceTest::SetUp() {
   device_ = GetParam().open();
 }
 
-void DeviceTest::check(const Case& test_case) { run(test_case, true); }
+void DeviceTest::check(const Case& test_case) {
+  run(test_case, !is_software() ? Modes::Both : takes_turn() ? Modes::Compiled : Modes::Eager);
+}
 
-void DeviceTest::sweep(const Case& test_case) { run(test_case, !is_software()); }
+void DeviceTest::sweep(const Case& test_case) { run(test_case, is_software() ? Modes::Eager : Modes::Both); }
+
+void DeviceTest::share(const Case& test_case) {
+  if (!is_software() || takes_turn()) sweep(test_case);
+}
 
 Tensor DeviceTest::upload(const Input& input) const {
   return (input.is_weights ? Tensor::from_weights : Tensor::from_bytes)(input.type, input.shape, input.bytes,
                                                                         device());
 }
 
-void DeviceTest::run(const Case& test_case, bool also_compiled) {
+void DeviceTest::run(const Case& test_case, Modes modes) {
   const auto upload_all = [&] {
     Tensors tensors;
     for (const Input& input : test_case.inputs) tensors.push_back(upload(input));
@@ -118,9 +124,9 @@ void DeviceTest::run(const Case& test_case, bool also_compiled) {
     Tensors inputs = upload_all();
     reference::Sources sources;
     for (size_t i = 0; i < inputs.size(); ++i) add_sources(sources, test_case.inputs[i], inputs[i]);
-    const Tensors results = test_case.function(inputs);
+    Tensors results = test_case.function(inputs);
     result_count = results.size();
-    const Tensors eager = observed(results, test_case, inputs);
+    Tensors eager = observed(std::move(results), test_case, inputs);
     std::vector<graph::NodePtr> roots;
     for (const Tensor& tensor : eager) roots.push_back(node_of(tensor));
     expected = reference::evaluate(roots, sources, device().backend().target());
@@ -130,8 +136,10 @@ void DeviceTest::run(const Case& test_case, bool also_compiled) {
       EXPECT_GE(decided_share(expected[i], eager[i].dtype()), test_case.decided_share)
           << test_case.name << ": the reference's bounds on result " << i << " are too wide to say much";
     }
-    compare(eager, mode, "");
-    if (!also_compiled) return;
+    if (modes != Modes::Compiled) compare(eager, mode, "");
+    if (modes == Modes::Eager) return;
+    eager.clear();  // What is still pending never runs.
+    inputs.clear();
 
     mode = "compiled";
     inputs = upload_all();

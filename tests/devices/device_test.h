@@ -37,10 +37,13 @@ class DeviceTest : public testing::TestWithParam<TestDevice> {
  protected:
   void SetUp() override;
 
-  // Runs the case eagerly, and then compiled.
+  // Both run the case eagerly and compiled. A software renderer takes seconds over each kernel, so there a
+  // sweep is only eager, and checks take the two in turn: the one natively, the other at the least limits.
   void check(const Case& test_case);
-  // The same, but only eagerly on a software renderer, where each size would cost a slow compilation.
   void sweep(const Case& test_case);
+  // A sweep whose cases each need a kernel of their own. A software renderer runs every other one natively,
+  // and the rest at the least limits.
+  void share(const Case& test_case);
 
   const Device& device() const { return *device_; }
   void retarget(const Target& target) { device_ = with_target(*device_, target); }
@@ -52,8 +55,14 @@ class DeviceTest : public testing::TestWithParam<TestDevice> {
   Random random_;
 
  private:
-  void run(const Case& test_case, bool also_compiled);
+  enum class Modes : uint8_t { Eager, Compiled, Both };
 
+  void run(const Case& test_case, Modes modes);
+
+  // Alternates, starting with false at the least limits.
+  bool takes_turn() { return (turns_++ % 2 == 0) != (GetParam().limits == gpu::VulkanLimits::Minimum); }
+
+  int turns_ = 0;
   std::optional<Device> device_;
 };
 

@@ -110,7 +110,7 @@ TEST_P(Elementwise, Integers) {
   for (const DType type : {I32, U32, I8, U8, I64}) {
     const Case test_case =
         table(std::string(name(type)), list(type, kIntegers), list(type, kIntegers), operations);
-    type == I32 ? check(test_case) : sweep(test_case);
+    type == I32 ? check(test_case) : share(test_case);
   }
 }
 

@@ -91,7 +91,7 @@ TEST_P(Indexing, LooksUpRowsInEveryWeightFormat) {
                             {random_.weights(type, 19, block_size(type) == 256 ? 768 : 160),
                              values(I32, {6}, {18, 0, 7, 7, -1, 19})},
                             [](In in) { return Tensors{index_select(in[0], 0, in[1])}; }};
-    type == Q6_K ? check(test_case) : sweep(test_case);
+    type == Q6_K ? check(test_case) : share(test_case);
   }
 }
 

@@ -82,7 +82,7 @@ TEST_P(Matvec, EveryFormat) {
   for (size_t f = 0; f < kFormats.size(); ++f) {
     for (size_t s = 0; s < sizes.size(); ++s) {
       if (is_software() && s != 0 && s != 1 + f % 4) continue;
-      sweep(plain_product(random_, kFormats[f], sizes[s]));
+      share(plain_product(random_, kFormats[f], sizes[s]));
     }
   }
 }
@@ -90,8 +90,8 @@ TEST_P(Matvec, EveryFormat) {
 TEST_P(Matvec, AnyWidthFitsBehindANorm) {
   check(norm_and_product(random_, Q8_0, {1, 576, 70}));
   check(norm_and_product(random_, Q4_K, {1, 28'672, 35}));
-  sweep(norm_and_product(random_, Q4_0, {4, 53'248 + 32, 9}));
-  sweep(norm_and_product(random_, BF16, {2, 28'673, 9}));
+  share(norm_and_product(random_, Q4_0, {4, 53'248 + 32, 9}));
+  share(norm_and_product(random_, BF16, {2, 28'673, 9}));
 }
 
 TEST_P(Matvec, SegmentsOfMixedFormats) {
@@ -117,7 +117,7 @@ TEST_P(Matvec, ViewsOfEitherSide) {
 
 TEST_P(Matvec, ExtremeValues) {
   sweep(sum_beyond_f16(1));
-  for (const DType format : {Q8_0, Q4_K, F16}) sweep(extreme_rows(random_, format, 4));
+  for (const DType format : {Q8_0, Q4_K, F16}) share(extreme_rows(random_, format, 4));
 }
 
 TEST_P(Matvec, AVocabularyOfOutputs) { sweep(plain_product(random_, Q4_0, {1, 32, 151'936})); }
@@ -136,7 +136,8 @@ TEST_P(Matmul, EveryFormat) {
       {37, 291, 67}, {5, 1, 1}, {128, 512, 128}, {130, 1283, 261}, {17, 4096, 40}};
   for (const DType format : kFormats) {
     for (const Size& size : std::span(sizes).first(is_software() ? 1 : sizes.size())) {
-      sweep(plain_product(random_, format, size));
+      const Case test_case = plain_product(random_, format, size);
+      GetParam().limits == gpu::VulkanLimits::Native ? sweep(test_case) : share(test_case);
     }
   }
 }
