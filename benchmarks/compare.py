@@ -2,8 +2,9 @@
 
     compare.py --llama-cpp DIR --device vulkan --bandwidth 3350
     compare.py --llama-cpp DIR --device cpu --threads 2 --depths 0 smollm2-q8_0.gguf
+    compare.py --device cuda --bandwidth 3350
 
-Without files, it makes and uses the four of synthetic.py. Every figure is the best of the repeats.
+Without --llama-cpp, it compares with recorded figures. Without files, it makes and uses the four of synthetic.py. Every figure is the best of the repeats.
 """
 
 import argparse
@@ -23,6 +24,14 @@ PREFILL, DECODE = 512, 128
 START_PROMPT = "The sky is blue because the air scatters short waves of light"
 START_CONTEXT = 4096
 
+# llama.cpp v0.9.0 through CUDA on an H100 80GB HBM3: decode at depths 0 and 4096, and prefill.
+RECORDED = {
+    "qwen3-0.6b-q8_0": (712, 612, 47959),
+    "llama-1b-q4_k_m": (865, 790, 37685),
+    "llama2-7b-q4_0": (324, 261, 12040),
+    "llama-8b-q4_k_m": (262, 243, 10185),
+}
+
 Speeds = dict[tuple[str, int], float]  # By test and depth.
 
 
@@ -32,6 +41,18 @@ def run(*command: object) -> str:
     if done.returncode != 0:
         sys.exit(f"{' '.join(words)} failed with status {done.returncode}:\n{done.stderr[-2000:]}")
     return done.stdout
+
+
+def recorded_speeds(model: Path, ours: Any) -> Speeds:
+    if (
+        not ours["device"].startswith("cuda")
+        or "H100" not in ours["device_name"]
+        or model.stem not in RECORDED
+    ):
+        sys.exit(
+            "give --llama-cpp: figures are recorded only for the synthetic files, through CUDA on an H100"
+        )
+    return dict(zip([("decode", 0), ("decode", 4096), ("prefill", 0)], RECORDED[model.stem], strict=True))
 
 
 class Contest:
@@ -61,9 +82,13 @@ class Contest:
         return speeds
 
     def speed_rows(self, model: Path) -> None:
-        ours, theirs = self.bench_rondo(model), self.bench_llama_cpp(model)
+        ours = self.bench_rondo(model)
+        theirs = self.bench_llama_cpp(model) if self.options.llama_cpp else recorded_speeds(model, ours)
         for test in ("decode", "prefill"):
             for result in ours["runs"]:
+                if (test, result["depth"]) not in theirs:
+                    row(model.stem, f"{test}, depth {result['depth']}", f"{result[test]:,.0f}", "", "", "")
+                    continue
                 speeds = result[test], theirs[test, result["depth"]]
                 shares = ""
                 if test == "decode":
@@ -90,31 +115,16 @@ class Contest:
 
     def start_row(self, model: Path) -> None:
         """From starting the program until it has written one token and left. The first run warms the caches."""
+        options = self.options
+        prompt = ["--raw", "-n", 1, "--context", START_CONTEXT, START_PROMPT]
+        their_prompt = ["-no-cnv", "-n", 1, "-c", START_CONTEXT, "-p", START_PROMPT, "--no-warmup"]
         commands = [
+            [options.rondo, "run", model, *prompt, *self.ours],
             [
-                self.options.rondo,
-                "run",
-                model,
-                START_PROMPT,
-                "--raw",
-                "-n",
-                1,
-                "--context",
-                START_CONTEXT,
-                *self.ours,
-            ],
-            [
-                self.options.llama_cpp / "llama-completion",
+                options.llama_cpp / "llama-completion",
                 "-m",
                 model,
-                "-p",
-                START_PROMPT,
-                "-no-cnv",
-                "-n",
-                1,
-                "-c",
-                START_CONTEXT,
-                "--no-warmup",
+                *their_prompt,
                 "--fit",
                 "off",
                 *self.theirs,
@@ -151,9 +161,7 @@ def synthetic_models(folder: Path) -> list[Path]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("models", nargs="*", type=Path, help="GGUF files")
-    parser.add_argument(
-        "--llama-cpp", type=Path, required=True, help="the folder of llama-bench and llama-completion"
-    )
+    parser.add_argument("--llama-cpp", type=Path, help="the folder of llama-bench and llama-completion")
     parser.add_argument("--rondo", type=Path, default=Path(__file__).parents[1] / "build/bin/rondo")
     parser.add_argument("--device", default="vulkan")
     parser.add_argument("--threads", type=int)
@@ -174,7 +182,8 @@ def main() -> None:
     row(*["---"] * 6)
     for model in models:
         contest.speed_rows(model)
-        contest.start_row(model)
+        if options.llama_cpp:
+            contest.start_row(model)
 
 
 if __name__ == "__main__":

@@ -42,8 +42,14 @@ WIDE_MODELS = {
 
 @pytest.fixture(scope="module")
 def gpu(rondo):
+    """The first GPU, of those that RONDO_DEVICE allows."""
+    wanted = os.environ.get("RONDO_DEVICE", "").removeprefix("auto")
     for device in json.loads(rondo("devices", "--json").stdout)["devices"]:
-        if device["kind"] in ("discrete", "integrated") and not device.get("problem"):
+        if (
+            device["kind"] in ("discrete", "integrated")
+            and not device["problem"]
+            and device["id"].startswith(wanted)
+        ):
             return ("--device", device["id"])
     pytest.skip("there is no GPU")
 
@@ -103,3 +109,13 @@ def test_a_seed_repeats_a_sampled_answer(rondo, gpu, quantized_smollm2):
     arguments = (rondo, model, "Once upon a time", "--raw", "-n", 200, "--temperature", 1, *options, *gpu)
     first, again, other = (answer(*arguments, "--seed", seed)["tokens"] for seed in (1, 1, 2))
     assert first == again != other
+
+
+def test_a_long_run_repeats_exactly(rondo, gpu, quantized_smollm2):
+    """A race between kernels that overlap would change a bit somewhere. Counting never ends the turn."""
+    model, options = quantized_smollm2
+    prompt = ", ".join(map(str, range(1, 200))) + ","
+    arguments = (rondo, model, prompt, "--raw", "-n", 10000, "--context", 11264, *GREEDY, *options, *gpu)
+    first, again = answer(*arguments), answer(*arguments)
+    assert len(first["tokens"]) == 10000
+    assert (first["tokens"], first["logprobs"]) == (again["tokens"], again["logprobs"])
