@@ -34,26 +34,19 @@ class Segments {
 
   int64_t groups() const { return groups_; }
 
-  // Calls visit(segment, column, columns) for the groups [first, first + count), at most `limit` at a time.
-  template <typename Visit>
-  void for_columns(int64_t first, int64_t count, int64_t limit, const Visit& visit) const {
-    for (const Bound& segment : segments_) {
-      const int64_t end = std::min((first + count) * width_, segment.outputs);
-      for (int64_t column = std::max<int64_t>(first, 0) * width_; column < end; column += limit * width_) {
-        visit(segment, column, std::min(limit * width_, end - column));
-      }
-      first -= ceil_div(segment.outputs, width_);
-    }
-  }
-
-  // Calls visit(block, segment, column, columns) for a range of the groups of all blocks of rows.
+  // Each block of rows has groups() groups. Calls visit(block, segment, column, columns) for the groups
+  // [first, first + count) of all blocks, at most `limit` at a time.
   template <typename Visit>
   void for_tiles(int64_t first, int64_t count, int64_t limit, const Visit& visit) const {
     for (int64_t block = first / groups_; block * groups_ < first + count; ++block) {
-      for_columns(first - block * groups_, count, limit,
-                  [&](const Bound& segment, int64_t column, int64_t columns) {
-                    visit(block, segment, column, columns);
-                  });
+      int64_t start = first - block * groups_;  // Counted from the segment's first group.
+      for (const Bound& segment : segments_) {
+        const int64_t end = std::min((start + count) * width_, segment.outputs);
+        for (int64_t column = std::max<int64_t>(start, 0) * width_; column < end; column += limit * width_) {
+          visit(block, segment, column, std::min(limit * width_, end - column));
+        }
+        start -= ceil_div(segment.outputs, width_);
+      }
     }
   }
 

@@ -40,6 +40,8 @@ struct TileRoutines {
   Elementwise (*narrowing)(DType type);
   // Fills each row of a [rows, columns] tile with its value.
   void (*spread)(Operand values, int64_t rows, int64_t columns, Word* out);
+  // How many of the first indices rise by `step` each.
+  int64_t (*count_evenly_spaced)(const int32_t* indices, int64_t count, int32_t step);
   // weights[i] = exp((scores[i] - largest) / temperature). Returns their sum.
   double (*exponentiate)(const float* scores, int64_t count, float largest, float temperature,
                          float* weights);

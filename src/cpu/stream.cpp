@@ -97,15 +97,6 @@ void move_run(const Run run, const Mover mover) {
   }
 }
 
-constexpr int64_t kIndexChunk = 16;
-
-// Whether kIndexChunk indices rise by `step` each.
-bool are_evenly_spaced(const int32_t* indices, uint32_t step) {
-  uint32_t difference = 0;
-  for (uint32_t i = 0; i < kIndexChunk; ++i) difference |= (indices[i] - i * step) ^ indices[0];
-  return difference == 0;
-}
-
 }  // namespace
 
 Stream::Stream(const Access& access, const View& view, int64_t columns, Context& context)
@@ -188,20 +179,19 @@ void Stream::move_indexed(const Run& run, const int32_t* indices, const Mover& m
   // Elements are consecutive where the index stands still along a dense axis, or counts along a repeated one.
   const bool may_be_consecutive =
       run.pattern == nullptr && (run.stride == 1 || (run.stride == 0 && index_stride_ == 1));
-  const auto step = static_cast<uint32_t>(1 - run.stride);
-  for (int64_t first = 0; first < run.count; first += kIndexChunk) {
-    const int64_t start = indices[first];
-    if (may_be_consecutive && first + kIndexChunk <= run.count && in_range(start) &&
-        in_range(start + (kIndexChunk - 1) * step) && are_evenly_spaced(indices + first, step)) {
-      mover.consecutive(run[first] + start * index_stride_, kIndexChunk, run.at + first);
-      continue;
-    }
-    for (int64_t i = first; i < std::min(first + kIndexChunk, run.count); ++i) {
-      if (in_range(indices[i])) {
-        mover.one(run[i] + indices[i] * index_stride_, run.at + i);
-      } else {
-        mover.outside(1, run.at + i);
-      }
+  const int32_t step = run.stride == 0 ? 1 : 0;
+  for (int64_t i = 0; i < run.count;) {
+    const int64_t index = indices[i];
+    if (!in_range(index)) {
+      mover.outside(1, run.at + i++);
+    } else if (may_be_consecutive && i + 2 < run.count && indices[i + 2] == index + 2 * step) {
+      const int64_t limit = step == 0 ? run.count - i : std::min(run.count - i, index_limit_ - index);
+      const int64_t length = routines_->count_evenly_spaced(indices + i, limit, step);
+      mover.consecutive(run[i] + index * index_stride_, length, run.at + i);
+      i += length;
+    } else {
+      mover.one(run[i] + index * index_stride_, run.at + i);
+      ++i;
     }
   }
 }

@@ -19,7 +19,7 @@ int64_t split_count(int64_t positions) {
   return positions == 0 ? 0 : ceil_div(positions, split_length(positions));
 }
 
-// Attention for tokens that are each alone in their sequence. The heads of a group share each load from the
+// Attention for each token alone. The heads of a group share each load from the
 // cache.
 class TokenAttention final : public Kernel {
  public:

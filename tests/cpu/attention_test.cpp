@@ -38,7 +38,10 @@ TEST_P(EverySet, AttentionReadsOnlyItsOwnSlots) {
   };
   const std::vector<int32_t> sequences = {0, 0, 0, 0, 0, 0, 1, 1, 1};
   const std::vector<int32_t> positions = {0, 63, 64, -1, 298, 299, 68, 69, -1};
-  for (const auto [heads, kv_heads, width] : {Case{2, 2, 8}, Case{7, 1, 40}, Case{4, 2, 64}}) {
+  for (const Case& sizes : {Case{2, 2, 8}, Case{7, 1, 40}, Case{4, 2, 64}}) {
+    const int64_t heads = sizes.heads;
+    const int64_t kv_heads = sizes.kv_heads;
+    const int64_t width = sizes.width;
     const int64_t slot_size = kv_heads * width;
     std::vector<uint16_t> keys(6 * kPage * slot_size, f32_to_f16(NAN));
     std::vector<uint16_t> values = keys;

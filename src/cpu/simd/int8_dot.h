@@ -27,12 +27,12 @@ class Int8Dot {
   HWY_INLINE void set(int i, Words codes) { codes_[i] = Xor(codes, Set(kU32, kBias * 0x01010101U)); }
 
   HWY_INLINE Ints operator()(const int8_t* x) const {
-    Ints sum = Zero(kI32);
+    Ints sums[2] = {Zero(kI32), Zero(kI32)};  // Two chains halve the latency.
     RONDO_UNROLL
     for (int i = 0; i < kQuads; ++i) {
-      sum.raw = _mm512_dpbusd_epi32(sum.raw, codes_[i].raw, broadcast_quad(x + 4 * i).raw);
+      sums[i % 2].raw = _mm512_dpbusd_epi32(sums[i % 2].raw, codes_[i].raw, broadcast_quad(x + 4 * i).raw);
     }
-    return sum;
+    return Add(sums[0], sums[1]);
   }
 
  private:

@@ -331,6 +331,15 @@ void spread(Operand values, int64_t rows, int64_t columns, Word* out) {
   }
 }
 
+int64_t count_evenly_spaced(const int32_t* indices, int64_t count, int32_t step) {
+  Ints expected = Add(Set(kI32, indices[0]), Mul(Iota(kI32, 0), Set(kI32, step)));
+  for (int64_t i = 0; i < count; i += kLanes, expected = Add(expected, Set(kI32, step * kLanes))) {
+    const int64_t lane = FindFirstTrue(kI32, Ne(LoadU(kI32, indices + i), expected));
+    if (lane >= 0) return HWY_MIN(i + lane, count);
+  }
+  return count;
+}
+
 double exponentiate(const float* scores, int64_t count, float largest, float temperature, float* weights) {
   constexpr int64_t kRun = 512;  // Summed in f32.
   double total = 0;
@@ -349,8 +358,8 @@ double exponentiate(const float* scores, int64_t count, float largest, float tem
 
 }  // namespace
 
-const TileRoutines kTileRoutines = {operation, conversion, reducer,     widening,
-                                    narrowing, spread,     exponentiate};
+const TileRoutines kTileRoutines = {operation, conversion,          reducer,     widening, narrowing,
+                                    spread,    count_evenly_spaced, exponentiate};
 
 extern const Routines kRoutines;
 const Routines kRoutines = {HWY_TARGET == HWY_AVX3    ? "avx512"
