@@ -9,11 +9,11 @@
 namespace rondo::cpu {
 namespace {
 
-constexpr int64_t kTileRows = 192;
-constexpr int64_t kTileColumns = 64;
+constexpr int64_t kDenseRows = 192;
+constexpr int64_t kDenseColumns = 64;
 constexpr int64_t kDepth = 192;  // The rows of a strip, which stays in the first-level cache.
 constexpr int64_t kMaxStrip = kStripVectors * kMaxLanes;
-constexpr int64_t kTileWords = kTileRows * kTileColumns + kMaxLanes;
+constexpr int64_t kDenseWords = kDenseRows * kDenseColumns + kMaxLanes;
 constexpr int64_t kStripWords = kDepth * kMaxStrip + kMaxLanes;
 
 // The right side of a product, in any type and with any strides.
@@ -98,12 +98,12 @@ class DenseProduct final : public Kernel {
         step_(step),
         // Rows that lie a power of two apart would compete for the same lines of the cache.
         x_stride_(step.inner % 256 == 0 ? step.inner + kMaxLanes : step.inner),
-        row_blocks_(ceil_div(step.rows, kTileRows)),
+        row_blocks_(ceil_div(step.rows, kDenseRows)),
         tile_rows_(ceil_div(step.rows, row_blocks_)),
         before_(step.before, context),
         segments_(step, kMaxStrip, context) {
     context.reserve({.shared = step.batch * step.rows * x_stride_ * int64_t{sizeof(float)},
-                     .per_thread = (kMaxZipped * kTileWords + 2 * kStripWords) * int64_t{sizeof(float)}});
+                     .per_thread = (kMaxZipped * kDenseWords + 2 * kStripWords) * int64_t{sizeof(float)}});
   }
 
   void run(Team& team) const override {
@@ -112,7 +112,7 @@ class DenseProduct final : public Kernel {
         step_.batch * step_.rows, before_.cycles(step_.inner),
         [&](int64_t row, int64_t rows, const Worker& worker) { compute_left_side(row, rows, worker, x); });
     const int64_t groups = step_.batch * row_blocks_ * segments_.groups();
-    const int64_t limit = (step_.rows == 1 ? 8 * kTileColumns : kTileColumns) / kMaxStrip;
+    const int64_t limit = (step_.rows == 1 ? 8 * kDenseColumns : kDenseColumns) / kMaxStrip;
     team.run_ranges(
         groups, kMaxStrip * step_.inner * (tile_rows_ + 4) / 16,
         [&](int64_t first, int64_t count, const Worker& worker) {
@@ -124,7 +124,7 @@ class DenseProduct final : public Kernel {
                 std::array<Strided<const float>, kMaxZipped> products;
                 for (size_t i = 0; i < segment.matrices.size(); ++i) {
                   products[i] = multiply(segment.matrices[i], tile, x + tile.row * x_stride_, worker.scratch,
-                                         worker.scratch + 2 * kStripWords + i * kTileWords);
+                                         worker.scratch + 2 * kStripWords + i * kDenseWords);
                 }
                 segment.after.run(tile, worker, products);
               });

@@ -11,7 +11,7 @@ namespace {
 
 using Kind = Operation::Kind;
 
-constexpr int64_t kTileRows = 128;
+constexpr int64_t kMaxTileRows = 128;
 
 constexpr int64_t register_bytes(int64_t words) { return (words + kMaxLanes) * int64_t{sizeof(Word)}; }
 
@@ -185,7 +185,7 @@ int64_t Interpreter::schedule() {
   for (int i = 0; i < count; ++i) {
     if (code[i].level == Level::Full || is_output(code[i])) continue;
     places[i] = lasting_bytes;
-    lasting_bytes += register_bytes(code[i].level == Level::Row ? kTileRows : 0);
+    lasting_bytes += register_bytes(code[i].level == Level::Row ? kMaxTileRows : 0);
   }
 
   int64_t bytes = lasting_bytes;
@@ -249,7 +249,7 @@ void Interpreter::evaluate(const Region& region, const Worker& worker, Inputs in
   const int64_t column_end = region.column + region.columns;
   // With a single column, nothing is held for each row.
   const int64_t tile_rows =
-      columns_ == 1 ? kTileSize : std::clamp<int64_t>(kTileSize / region.columns, 1, kTileRows);
+      columns_ == 1 ? kTileSize : std::clamp<int64_t>(kTileSize / region.columns, 1, kMaxTileRows);
   for (Region tile = region; tile.row < row_end; tile.row += tile_rows) {
     tile.rows = std::min(tile_rows, row_end - tile.row);
     for (const Pass& pass : passes_) {

@@ -33,13 +33,13 @@ HWY_INLINE void multiply_rows(Strided<const float> a, int64_t inner, const float
 
 // Takes kRows rows at a time, and what is left in smaller groups.
 template <int kRows>
-void multiply(Strided<const float> a, int64_t rows, int64_t inner, const float* b, float* c, int64_t c_stride,
-              bool add) {
+void multiply_strip(Strided<const float> a, int64_t rows, int64_t inner, const float* b, float* c,
+                    int64_t c_stride, bool add) {
   for (; rows >= kRows; rows -= kRows, a.data += kRows * a.row_stride, c += kRows * c_stride) {
     multiply_rows<kRows>(a, inner, b, c, c_stride, add);
   }
   if constexpr (kRows > 1) {
-    if (rows > 0) multiply<(kRows > 4 ? 4 : kRows / 2)>(a, rows, inner, b, c, c_stride, add);
+    if (rows > 0) multiply_strip<(kRows > 4 ? 4 : kRows / 2)>(a, rows, inner, b, c, c_stride, add);
   }
 }
 
@@ -128,6 +128,6 @@ void add_scaled(const float* x, float factor, int64_t count, float* y) {
 
 }  // namespace
 
-const DenseRoutines kDenseRoutines = {multiply<kRegisterRows>, dot, transpose, add_scaled};
+const DenseRoutines kDenseRoutines = {multiply_strip<kRegisterRows>, dot, transpose, add_scaled};
 
 RONDO_SIMD_END

@@ -72,7 +72,7 @@ template <typename V> HWY_INLINE V negate(V a) { return Neg(a); }
 template <typename V> HWY_INLINE V magnitude(V a) { return Abs(a); }
 template <typename V> HWY_INLINE V add(V a, V b) { return Add(a, b); }
 template <typename V> HWY_INLINE V subtract(V a, V b) { return Sub(a, b); }
-template <typename V> HWY_INLINE V multiply(V a, V b) { return Mul(a, b); }
+template <typename V> HWY_INLINE V times(V a, V b) { return Mul(a, b); }
 template <typename V> HWY_INLINE Words equal(V a, V b) { return to_bool<V>(Eq(a, b)); }
 template <typename V> HWY_INLINE Words not_equal(V a, V b) { return to_bool<V>(Not(Eq(a, b))); }
 template <typename V> HWY_INLINE Words less(V a, V b) { return to_bool<V>(Lt(a, b)); }
@@ -126,7 +126,7 @@ Elementwise common_operation(Op op) {
     // clang-format off
     case Op::Add: return binary<add<V>>;
     case Op::Sub: return binary<subtract<V>>;
-    case Op::Mul: return binary<multiply<V>>;
+    case Op::Mul: return binary<times<V>>;
     case Op::Max: return binary<maximum<V>>;
     case Op::Min: return binary<minimum<V>>;
     case Op::Equal: return binary<equal<V>>;
