@@ -3,7 +3,7 @@ target_compile_options(rondo_warnings INTERFACE -Wall -Wextra -Wshadow -Wno-miss
 
 # These define a name that a neighbour also defines.
 set(RONDO_UNJOINED
-    "plan/merge|cpu/(dense|quantized)_product|io/safetensors|jinja/(.*parser|lexer|sequence_filters|methods|strings)")
+    "plan/merge|simd/tiles|cpu/(dense|quantized)_product|io/safetensors|jinja/(.*parser|lexer|sequence_filters|methods|strings)")
 
 # rondo_join_folders(TARGET): under CMAKE_UNITY_BUILD, the sources of each folder are one translation unit.
 # CMake leaves out those that have options of their own.
@@ -14,7 +14,9 @@ function(rondo_join_folders target)
     cmake_path(ABSOLUTE_PATH source)
     cmake_path(GET source PARENT_PATH folder)
     cmake_path(GET folder FILENAME group)
-    if(NOT source MATCHES "/(${RONDO_UNJOINED})\\.cpp$")
+    if(source MATCHES "/(${RONDO_UNJOINED})\\.cpp$")
+      set_source_files_properties(${source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+    else()
       set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
     endif()
   endforeach()
