@@ -14,6 +14,7 @@ class FakeDriver final : public Driver {
  public:
   struct Notes {
     std::multimap<std::string, std::string> code;  // By kernel family.
+    std::map<std::string, KernelShape> shapes;  // By code.
     std::vector<std::vector<Dispatch>> submissions;
     int64_t heaps = 0;
     int64_t heap_bytes = 0;
@@ -32,9 +33,11 @@ class FakeDriver final : public Driver {
   void download(const Heap&, int64_t, std::span<std::byte>) override {}
   void copy(const Heap&, int64_t, Heap&, int64_t, int64_t) override {}
 
-  std::unique_ptr<Kernel> load(std::string_view name, std::span<const std::byte> code, KernelShape) override {
+  std::unique_ptr<Kernel> load(std::string_view name, std::span<const std::byte> code, KernelShape shape) override {
     const std::scoped_lock lock(mutex_);
-    notes_->code.emplace(name, std::string(reinterpret_cast<const char*>(code.data()), code.size()));
+    const std::string text(reinterpret_cast<const char*>(code.data()), code.size());
+    notes_->code.emplace(name, text);
+    notes_->shapes[text] = shape;
     return std::make_unique<Kernel>();
   }
   void save_pipelines() override {}
