@@ -10,6 +10,7 @@
 #include "base/fail.h"
 #include "base/shared_library.h"
 #include "base/system.h"
+#include "gpu/cuda_prelude.h"
 
 namespace rondo::gpu {
 namespace {
@@ -200,6 +201,7 @@ class Instance {
     const auto create =
         library().function<decltype(slang_createGlobalSession2)>("slang_createGlobalSession2");
     if (SLANG_FAILED(create(&description, global_.receive()))) fail("cannot start the Slang compiler");
+    global_->setLanguagePrelude(SLANG_SOURCE_LANGUAGE_CUDA, kCudaPrelude);
   }
 
   std::vector<std::byte> compile(const std::shared_ptr<const SlangOptions>& options,
@@ -253,8 +255,8 @@ class Pool {
 }  // namespace
 
 std::string slang_identity() {
-  return fmt::format("{} {}", environment("RONDO_SLANG_LIBRARY").value_or(std::string(kVersionedName)),
-                     kSetupVersion);
+  return fmt::format("{} {} {}", environment("RONDO_SLANG_LIBRARY").value_or(std::string(kVersionedName)),
+                     kSetupVersion, kCudaPrelude);
 }
 
 std::vector<std::byte> compile_with_slang(const std::shared_ptr<const SlangOptions>& options,

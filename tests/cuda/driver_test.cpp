@@ -9,8 +9,8 @@
 #include "gpu/compiler.h"
 #include "gpu/drivers/cuda.h"
 #include "gpu/drivers/cuda/nvrtc.h"
-#include "gpu/scratch.h"
 #include "rondo/error.h"
+#include "support/scratch.h"
 
 namespace rondo::gpu {
 namespace {
@@ -160,7 +160,9 @@ TEST_F(CudaDriver, RecordsAChainThatOutlivesItsKernels) {
   {
     const auto small = load({64});
     const auto large = load({64, 2, 100'000});
-    run({{small.get(), {3, 2, 1}, {7, 0}}, {small.get(), {0, 0, 1}, {8, 0}}, {large.get(), {5, 1, 1}, {9, 0}, false}});
+    run({{small.get(), {3, 2, 1}, {7, 0}},
+         {small.get(), {0, 0, 1}, {8, 0}},
+         {large.get(), {5, 1, 1}, {9, 0}, false}});
     run({});
   }
   EXPECT_THAT(mock_cuda().launches, testing::IsEmpty()) << "nothing had to wait";
@@ -218,7 +220,8 @@ TEST_F(CudaDriver, RefusesWhatIsPastItsLimits) {
   EXPECT_THAT([&] { load({2048}); }, refused("2048 threads"));
   EXPECT_THAT([&] { load({64, 1, 300'000}); }, refused("300000 bytes of shared memory"));
   EXPECT_THAT([&] { driver_->load("junk", std::vector<std::byte>(64), {64}); }, refused("not CUDA source"));
-  EXPECT_THAT([&] { driver_->load("broken", std::as_bytes(std::span(broken)), {64}); }, refused("\"absent\" is undefined"));
+  EXPECT_THAT([&] { driver_->load("broken", std::as_bytes(std::span(broken)), {64}); },
+              refused("\"absent\" is undefined"));
   EXPECT_THAT([&] { run({{kernel.get(), {1, 65536, 1}}}); }, refused("65535 on each axis"));
   EXPECT_THAT([&] { run({{kernel.get(), {1, 1, 1}, std::vector<uint32_t>(257)}}); }, refused("1028 bytes"));
   EXPECT_THAT([] { open_cuda(1); }, refused("no device cuda:1"));

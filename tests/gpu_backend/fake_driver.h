@@ -14,7 +14,7 @@ class FakeDriver final : public Driver {
  public:
   struct Notes {
     std::multimap<std::string, std::string> code;  // By kernel family.
-    std::map<std::string, KernelShape> shapes;  // By code.
+    std::map<std::string, KernelShape> shapes;     // By code.
     std::vector<std::vector<Dispatch>> submissions;
     int64_t heaps = 0;
     int64_t heap_bytes = 0;
@@ -33,7 +33,8 @@ class FakeDriver final : public Driver {
   void download(const Heap&, int64_t, std::span<std::byte>) override {}
   void copy(const Heap&, int64_t, Heap&, int64_t, int64_t) override {}
 
-  std::unique_ptr<Kernel> load(std::string_view name, std::span<const std::byte> code, KernelShape shape) override {
+  std::unique_ptr<Kernel> load(std::string_view name, std::span<const std::byte> code,
+                               KernelShape shape) override {
     const std::scoped_lock lock(mutex_);
     const std::string text(reinterpret_cast<const char*>(code.data()), code.size());
     notes_->code.emplace(name, text);

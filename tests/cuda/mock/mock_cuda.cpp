@@ -17,7 +17,8 @@ MockCuda& rondo::test::mock_cuda() {
   return lasting;
 }
 
-// NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name, readability-named-parameter)
+// NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name,
+// readability-named-parameter)
 
 struct CUstream_st {};
 struct CUevent_st {
@@ -85,7 +86,9 @@ CUresult destroy(T* object) {
 
 void expect_idle() { mock_cuda().destroyed_while_queued += queue.empty() ? 0 : 1; }
 
-void* host(CUdeviceptr address) { return reinterpret_cast<void*>(address); }  // NOLINT(performance-no-int-to-ptr)
+void* host(CUdeviceptr address) {
+  return reinterpret_cast<void*>(address);
+}  // NOLINT(performance-no-int-to-ptr)
 
 CUresult queue_copy(void* to, const void* from, size_t bytes) {
   if (status() == CUDA_SUCCESS) queue.emplace_back([=] { std::memcpy(to, from, bytes); });
@@ -109,17 +112,28 @@ CUresult cuDeviceGetName(char* name, int size, CUdevice) {
 }
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice) {
   switch (which) {
-    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return answer(value, mock_cuda().architecture / 10);
-    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return answer(value, mock_cuda().architecture % 10);
-    case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK: return answer(value, 1024);
-    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK: return answer(value, 48 << 10);
-    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: return answer(value, 227 << 10);
-    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR: return answer(value, 228 << 10);
-    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return answer(value, 132);
-    case CU_DEVICE_ATTRIBUTE_CLOCK_RATE: return answer(value, 1'830'000);
-    case CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE: return answer(value, 2'619'000);
-    case CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH: return answer(value, 5120);
-    default: return answer(value, 0);
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
+      return answer(value, mock_cuda().architecture / 10);
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR:
+      return answer(value, mock_cuda().architecture % 10);
+    case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
+      return answer(value, 1024);
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK:
+      return answer(value, 48 << 10);
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN:
+      return answer(value, 227 << 10);
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR:
+      return answer(value, 228 << 10);
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
+      return answer(value, 132);
+    case CU_DEVICE_ATTRIBUTE_CLOCK_RATE:
+      return answer(value, 1'830'000);
+    case CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE:
+      return answer(value, 2'619'000);
+    case CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH:
+      return answer(value, 5120);
+    default:
+      return answer(value, 0);
   }
 }
 
@@ -211,12 +225,15 @@ CUresult cuGraphDestroy(CUgraph graph) { return destroy(graph); }
 CUresult cuGraphAddKernelNode(CUgraphNode* node, CUgraph graph, const CUgraphNode*, size_t dependencies,
                               const CUDA_KERNEL_NODE_PARAMS* kernel) {
   const unsigned workgroups = kernel->gridDimX * kernel->gridDimY * kernel->gridDimZ;
-  if (workgroups == 0 || kernel->sharedMemBytes > kernel->func->dynamic_shared_bytes) return CUDA_ERROR_INVALID_VALUE;
-  graph->nodes.push_back({{kernel->func->name, workgroups, kernel->blockDimX, kernel->sharedMemBytes,
-                           *static_cast<uint32_t*>(kernel->kernelParams[0]), dependencies > 0 ? "full" : "none"}});
+  if (workgroups == 0 || kernel->sharedMemBytes > kernel->func->dynamic_shared_bytes)
+    return CUDA_ERROR_INVALID_VALUE;
+  graph->nodes.push_back(
+      {{kernel->func->name, workgroups, kernel->blockDimX, kernel->sharedMemBytes,
+        *static_cast<uint32_t*>(kernel->kernelParams[0]), dependencies > 0 ? "full" : "none"}});
   return answer(node, &graph->nodes.back());
 }
-CUresult cuGraphAddEventRecordNode(CUgraphNode* node, CUgraph graph, const CUgraphNode*, size_t, CUevent event) {
+CUresult cuGraphAddEventRecordNode(CUgraphNode* node, CUgraph graph, const CUgraphNode*, size_t,
+                                   CUevent event) {
   graph->nodes.push_back({.event = event});
   return answer(node, &graph->nodes.back());
 }
@@ -247,4 +264,5 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream) {
   return CUDA_SUCCESS;
 }
 
-// NOLINTEND(readability-identifier-naming, readability-inconsistent-declaration-parameter-name, readability-named-parameter)
+// NOLINTEND(readability-identifier-naming, readability-inconsistent-declaration-parameter-name,
+// readability-named-parameter)

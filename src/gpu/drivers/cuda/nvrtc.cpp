@@ -73,18 +73,20 @@ NvrtcLibrary find_best_release(int driver_major) {
   return *best;
 }
 
-// Gives the entry point its name and its launch bounds.
+// Gives the entry point its name and its launch bounds, and the compiler what Slang omits: a workgroup's
+// shape.
 std::string complete_source(std::string_view name, std::string_view source, KernelShape shape) {
   constexpr std::string_view kEntry = "extern \"C\" __global__ void ";
   const size_t entry = source.rfind(kEntry);
   const size_t parameters = source.find('(', entry);
-  if (parameters == std::string_view::npos) fail("the kernel {} is not CUDA source", name);
-  // The approximate forms are as accurate as Vulkan's.
+  const size_t body = source.find('{', parameters);
+  if (body == std::string_view::npos) fail("the kernel {} is not CUDA source", name);
   return fmt::format(
-      "#define expf __expf\n#define logf __logf\n#define log2f __log2f\n#define precise\n"
-      "{}{}__launch_bounds__({}, {}) {}{}",
-      source.substr(0, entry), kEntry, shape.threads, shape.resident, entry_name(name),
-      source.substr(parameters));
+      "{0}__launch_bounds__({1}, {2}) {3}{4}{{\n"
+      "__builtin_assume(threadIdx.x < {1}); __builtin_assume(threadIdx.y == 0); "
+      "__builtin_assume(threadIdx.z == 0);{5}",
+      source.substr(0, entry + kEntry.size()), shape.threads, shape.resident, entry_name(name),
+      source.substr(parameters, body - parameters), source.substr(body + 1));
 }
 
 // NVRTC loads this companion by name alone, which fails outside the library path unless it is loaded already.
@@ -115,6 +117,8 @@ std::vector<std::byte> run_nvrtc(const std::string& path, const std::string& nam
   std::vector<const char*> words;
   words.reserve(options.size() + 1);
   for (const std::string& option : options) words.push_back(option.c_str());
+  if (version >= Version(12, 6))
+    words.push_back("--minimal");  // Without textures, its own header is shorter.
   const nvrtcResult result =
       RONDO_FUNCTION(library, nvrtcCompileProgram)(program, static_cast<int>(words.size()), words.data());
 
