@@ -42,7 +42,7 @@ TEST_P(Execution, WeightsAndScratchBeyondOneBufferAreSplit) {
   target.max_buffer_bytes = 64 * kKiB;
   retarget(target);
   for (const int64_t rows : {1, 9}) {
-    sweep({fmt::format("{} rows through tied weights", rows),
+    share({fmt::format("{} rows through tied weights", rows),
            {random_.weights(Q8_0, 700, 256), random_.integers({rows}, I32, 0, 699)},
            [](In in) { return Tensors{linear(rms_norm(index_select(in[0], 0, in[1])), in[0])}; }});
   }

@@ -75,6 +75,8 @@ public float4 power(float4 x, float4 y) {
   let whole = floor(y) == y;
   let odd = and(whole, frac(y * 0.5) == 0.5);
   var result = select(abs(x) == 1, float4(1), exp2(y * log2(abs(x))));
+  // A driver may turn the line above into its own pow, which gives zero for every power of zero.
+  result = select(and(x == 0, y < 0), float4(kInfinity), result);
   result = select(odd, with_sign_of(result, x), result);
   let undefined = or(and(and(x < 0, !is_infinite(x)), !whole), or(is_nan(x), is_nan(y)));
   return select(or(y == 0, x == 1), float4(1), select(undefined, float4(kNaN), result));
