@@ -82,13 +82,13 @@ constexpr Tuning kVulkan = {
 
 constexpr Tuning kCuda = {
     .multiprocessors = 32,
-    .matvec_threads = 512,
+    .matvec_threads = 1024,
     .matvec_workgroups = 1,
     .matvec_words = 28,
-    .wide_matvec_threads = 512,
+    .wide_matvec_threads = 1024,
     .wide_matvec_workgroups = 1,
     .wide_matvec_words = 28,
-    .matvec_prefetch_kib = 96,
+    .matvec_prefetch_kib = 32,
     .matmul_rows = 128,
     .matmul_outputs = 128,
     .matmul_inner = 64,

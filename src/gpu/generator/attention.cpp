@@ -125,6 +125,7 @@ std::optional<Launch> generate_cooperative(const Context& context, const Attenti
 
   KernelWriter kernel(context, "attention_cooperative", subgroups * lanes);
   kernel.matrix_constants(words());
+  kernel.keep_device();
   kernel.constant("kPaddedWidth", width);
   kernel.constant("kTileKeys", keys);
   kernel.constant("kStages", stages);

@@ -111,12 +111,12 @@ struct Arguments {{
 [numthreads({}, 1, 1)]
 void main(uniform Arguments a, uint3 id : SV_GroupID, uint thread : SV_GroupIndex) {{
   start_kernel();
-{}  let workgroup = a.first_workgroup + workgroup_index(id);
+{}{}  let workgroup = a.first_workgroup + workgroup_index(id);
   if (workgroup >= a.end_workgroup) return;
 {}}}
 )",
                                  module_, constants_, fields, declarations_, shape_.threads,
-                                 starts_early_ ? "" : "  await_inputs();\n", body);
+                                 releases_next_ ? "  release_next();\n" : "", starts_early_ ? "" : "  await_inputs();\n", body);
   return {{module_, std::move(text)}, shape_, workgroups, std::move(arguments_), uses_workspace_};
 }
 

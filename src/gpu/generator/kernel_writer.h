@@ -27,6 +27,9 @@ class KernelWriter {
   // The kernel calls await_inputs() itself, and with dependent launch keeps within `registers` for each
   // thread.
   void start_early(int registers);
+  // The next kernel may not start beside this one. Its workgroups would pile up on some multiprocessors and leave others
+  // empty, which costs more than a launch where arithmetic is the limit.
+  void keep_device() { releases_next_ = false; }
   void declare(std::string_view text) { declarations_ += text; }
 
   // A uint: a literal in a specialised plan, and otherwise an argument. Negative values wrap.
@@ -48,6 +51,7 @@ class KernelWriter {
   std::string module_;
   KernelShape shape_;
   bool starts_early_ = false;
+  bool releases_next_ = true;
   std::string constants_;
   std::string declarations_;
   std::vector<uint32_t> arguments_ = {0, 0};

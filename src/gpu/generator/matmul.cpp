@@ -24,6 +24,7 @@ int64_t tiles_in(const ProductStep& step, const Segment& segment, Tile tile) {
 
 // Both families take the left side, then the batch entry's rows, the right side and the epilogue.
 Launch finish(KernelWriter& kernel, const ProductStep& step, Tile tile, const std::string& left) {
+  kernel.keep_device();
   const std::string rows = kernel.size(step.rows);
   std::vector<std::string> calls;
   std::vector<int64_t> workgroups;

@@ -23,15 +23,19 @@ public void start_kernel() {
 #if CUDA
   cuda.start();
 #endif
-#if DEPENDENT_LAUNCH
-  cuda.release_next();
-#endif
 #if PRESERVE_NAN && !CUDA
   // Otherwise a driver may turn `a > b ? a : b` into a maximum that drops a NaN.
   spirv_asm {
     OpCapability SignedZeroInfNanPreserve;
     OpExecutionMode __entryPoint SignedZeroInfNanPreserve !32
   };
+#endif
+}
+
+// Lets the next dispatch start. Otherwise it does when this one ends.
+public void release_next() {
+#if DEPENDENT_LAUNCH
+  cuda.release_next();
 #endif
 }
 
