@@ -16,10 +16,7 @@ struct Tuning {
   int wide_matvec_threads = 0;
   int wide_matvec_workgroups = 0;
   int wide_matvec_words = 0;
-  // With dependent launch: a thread's registers, which must leave room for the next kernel, and the weights
-  // that each multiprocessor asks into the cache while it waits for the last one.
-  int matvec_registers = 64;
-  int matvec_prefetch_kib = 1;
+  int matvec_registers = 64;  // For each thread, with dependent launch.
 
   // A cooperative matmul's largest tile, its grid of subgroups, and how many tiles shared memory holds.
   int matmul_rows = 0;

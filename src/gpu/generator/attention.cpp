@@ -26,9 +26,10 @@ std::string write_cache(KernelWriter& kernel, const AttentionStep& step) {
   for (const Span span : cache_spans(step)) {
     fields += kernel.address(span) + ", ";
   }
-  for (const int64_t size : {step.kv_heads, step.page_count, step.sequence_count})
-    fields += kernel.size(size) + ", ";
-  return fmt::format("PagedCache({}{})", fields, kernel.size(step.pages_per_sequence));
+  fields += kernel.size(step.kv_heads) + ", ";
+  fields += kernel.argument(step.page_count) + ", ";
+  fields += kernel.size(step.sequence_count) + ", ";
+  return fmt::format("PagedCache({}{})", fields, kernel.argument(step.pages_per_sequence));
 }
 
 // The constants of kernels/attention_decode.slang.

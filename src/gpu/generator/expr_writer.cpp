@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <map>
 #include <vector>
 
 #include "gpu/generator/indexing.h"
@@ -122,7 +123,9 @@ struct {0} : IExpr {{
 
   // A bool4: whether a gather's or scatter's index is in range.
   std::string inside(const Access& access) {
-    return fmt::format("(asuint(v{}) < {})", access.index, kernel_.size(access.index_limit));
+    const auto [limit, added] = limits_.try_emplace(&access);
+    if (added) limit->second = kernel_.argument(access.index_limit);
+    return fmt::format("(asuint(v{}) < {})", access.index, limit->second);
   }
 
   // An index out of range counts as 0, so that the offsets can always be read.
@@ -225,6 +228,7 @@ struct {0} : IExpr {{
   KernelWriter& kernel_;
   const Expr& expr_;
   std::vector<Value> values_;
+  std::map<const Access*, std::string> limits_;
   int totals_ = 0;
 };
 

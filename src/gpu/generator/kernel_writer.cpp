@@ -116,7 +116,8 @@ void main(uniform Arguments a, uint3 id : SV_GroupID, uint thread : SV_GroupInde
 {}}}
 )",
                                  module_, constants_, fields, declarations_, shape_.threads,
-                                 releases_next_ ? "  release_next();\n" : "", starts_early_ ? "" : "  await_inputs();\n", body);
+                                 releases_next_ ? "  release_next();\n" : "",
+                                 starts_early_ ? "" : "  await_inputs();\n", body);
   return {{module_, std::move(text)}, shape_, workgroups, std::move(arguments_), uses_workspace_};
 }
 

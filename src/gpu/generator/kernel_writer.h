@@ -27,13 +27,15 @@ class KernelWriter {
   // The kernel calls await_inputs() itself, and with dependent launch keeps within `registers` for each
   // thread.
   void start_early(int registers);
-  // The next kernel may not start beside this one. Its workgroups would pile up on some multiprocessors and leave others
-  // empty, which costs more than a launch where arithmetic is the limit.
+  // The next kernel may not start beside this one. Its workgroups would pile up on some multiprocessors and
+  // leave others empty, which costs more than a launch where arithmetic is the limit.
   void keep_device() { releases_next_ = false; }
   void declare(std::string_view text) { declarations_ += text; }
 
   // A uint: a literal in a specialised plan, and otherwise an argument. Negative values wrap.
   std::string size(int64_t value);
+  // Always an argument. Bounds go this way, so that the size of a table or a cache compiles nothing.
+  std::string argument(uint32_t word);
   std::string number(float value);
   std::string address(BufferId buffer);
   std::string address(Span span);
@@ -44,7 +46,6 @@ class KernelWriter {
   Launch finish(std::string_view body, int64_t workgroups);
 
  private:
-  std::string argument(uint32_t word);
   std::string address_argument(uint64_t address);
 
   const Context* context_;

@@ -105,22 +105,11 @@ Tiling choose_tiling(const Context& context, const ProductStep& step) {
   return tiling;
 }
 
-// Starts on the weights before the input is ready, if no earlier step writes them.
-void start_early(KernelWriter& kernel, const ProductStep& step, const Tiling& tiling) {
-  const Context& context = kernel.context();
-  bool early = true;
-  int64_t row_bytes = 1;
-  for (const Segment& segment : step.segments) {
-    for (const Matrix& matrix : segment.matrices) {
-      early = early && context.readable_early(matrix.buffer);
-      row_bytes = std::max(row_bytes, byte_size(context.plan.buffers[matrix.buffer].type, step.inner));
-    }
-  }
-  const int64_t prefetch_bytes =
-      context.tuning.matvec_prefetch_kib * kKiB / limits_for(context.tuning, step).workgroups;
-  kernel.start_early(context.tuning.matvec_registers);
-  kernel.flag("kEarly", early);
-  kernel.constant("kPrefetchRows", std::min(prefetch_bytes / row_bytes, tiling.group_rows));
+bool weights_readable_early(const Context& context, const ProductStep& step) {
+  return std::ranges::all_of(step.segments, [&](const Segment& segment) {
+    return std::ranges::all_of(segment.matrices,
+                               [&](const Matrix& matrix) { return context.readable_early(matrix.buffer); });
+  });
 }
 
 }  // namespace
@@ -138,7 +127,8 @@ Launch generate_matvec(const Context& context, const ProductStep& step) {
       std::max<int64_t>(block_quads / std::max(context.capabilities.subgroup_size, 1), 1);
 
   KernelWriter kernel(context, "matvec", tiling.threads);
-  start_early(kernel, step, tiling);
+  kernel.start_early(context.tuning.matvec_registers);
+  kernel.flag("kEarly", weights_readable_early(context, step));
   kernel.flag("kReadOnce", true);
   kernel.constant("kTokens", step.rows);
   kernel.flag("kRounded", rounded);

@@ -52,7 +52,7 @@ Instance instance(KernelWriter& kernel, const Matrix& matrix) {
   const std::string_view element = element_type(buffer.type);
   if (element_bytes(buffer.type) == 2 && aligned(8)) {
     return {fmt::format("Packed<{}, {}>", element, buffer.type == DType::F16),
-            with_sizes(kernel, start, {row_stride, inner})};
+            with_sizes(kernel, start, {row_stride})};
   }
   return as_floats({fmt::format("Strided<{}, {}>", element, aligned(4)),
                     with_sizes(kernel, start, {row_stride, view.strides[2], inner})});

@@ -20,12 +20,6 @@ __device__ __forceinline__ void rondo_store(void* to, uint4 v) {
   asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" : : "l"(to), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w) : "memory");
 }
 
-__device__ __forceinline__ void rondo_prefetch(const void* from, unsigned bytes) {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" : : "l"(from), "r"(bytes));
-#endif
-}
-
 __device__ __forceinline__ float rondo_published(const void* from) {
   float value;
   asm volatile("ld.relaxed.gpu.global.f32 %0, [%1];" : "=f"(value) : "l"(from));
@@ -113,7 +107,6 @@ public void* global_pointer(uint64_t address) { __intrinsic_asm "__cvta_global_t
 
 public uint4 stream(uint4* from) { __intrinsic_asm "rondo_stream($0)"; }
 public void store<T>(T* to, T bits) { __intrinsic_asm "rondo_store($0, $1)"; }
-public void prefetch(uint4* from, uint bytes) { __intrinsic_asm "rondo_prefetch($0, $1)"; }
 public float published(float* from) { __intrinsic_asm "rondo_published($0)"; }
 public void publish(float* to, float value) {
   __intrinsic_asm "asm volatile(\"st.relaxed.gpu.global.f32 [%0], %1;\" : : \"l\"($0), \"f\"($1) : \"memory\")";

@@ -139,7 +139,6 @@ public struct Quantized<F : IFormat> : IWeights {
   public uint first_row, row_bytes, blocks;
 
   public Block load(uint row, uint block) { return F.load({ address, (first_row + row) * row_bytes, blocks, block }); }
-  public override void prefetch(uint row) { address.prefetch((first_row + row) * row_bytes, row_bytes); }
 
   public static float product(Block block, Activations x) {
     let w = F.unpack(block);

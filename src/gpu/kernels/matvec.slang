@@ -14,7 +14,6 @@ public extern static const uint kStagedQuads;  // Of one block, by each thread.
 public extern static const uint kTeam, kRows, kDepth;
 public extern static const uint kGroupRows;  // Of the matrix, for each workgroup. A multiple of 8 and of kRowStep.
 public extern static const bool kEarly;       // The weights may be read before await_inputs().
-public extern static const uint kPrefetchRows;  // Of the workgroup's rows, which it then asks into the cache.
 
 static const uint kBlockQuads = kRounded ? 8 : 2;
 static const uint kStagers = kBlockQuads / kStagedQuads;  // Threads that share a block.
@@ -161,10 +160,7 @@ public void matvec<let kMatrices : uint, Before : IExpr, W : IWeights, After : I
   let first_column = workgroup * kOutputQuads * 4;
 
   Tile<W> tile;
-  if (kEarly) {
-    tile = Tile<W>(weights, size, first_row, lane);
-    if (thread < kPrefetchRows && workgroup * kGroupRows + thread < rows) weights.prefetch(workgroup * kGroupRows + thread);
-  }
+  if (kEarly) tile = Tile<W>(weights, size, first_row, lane);
   await_inputs();
 
   Before inputs[kTokens];

@@ -153,13 +153,6 @@ public extension Address {
 #endif
   }
 
-  // Asks for whole 16-byte words to be brought into the device's cache.
-  public void prefetch(uint at, uint bytes) {
-#if CUDA
-    cuda.prefetch(pointer<uint4>(at), bytes);
-#endif
-  }
-
   // Workgroups of one dispatch can hand data on: each publishes its share and then arrives at a counter, and the last
   // to arrive reads them all. Nobody waits. Without COHERENT_ACCESS, the reader must be a later dispatch.
 #if COHERENT_ACCESS

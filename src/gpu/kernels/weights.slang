@@ -22,7 +22,6 @@ public interface IWeights {
   static const uint kWidth;  // Values in a block.
 
   Block load(uint row, uint block);
-  void prefetch(uint row) {}
 
   // Whether its blocks already are f16 words, and then where one lies.
   static bool holds_halves() { return false; }
@@ -94,9 +93,8 @@ public struct Decoded<W : IWeights> : IQuads {
 public struct Packed<T : IElement, let kIsF16 : bool> : IWeights {
   public static const uint kWidth = 8;
   public Address address;
-  public uint offset, row_stride, inner;
+  public uint offset, row_stride;
 
-  public override void prefetch(uint row) { address.prefetch((offset + row * row_stride) * 2, inner * 2); }
   public override static bool holds_halves() { return kIsF16; }
   public override uint locate(uint row, uint block, out Address found) {
     found = address;
@@ -129,7 +127,6 @@ public struct Zipped<W : IWeights> : IWeights {
   public uint rows;
 
   public Block load(uint row, uint block) { return (is_second(row) ? second : first).load(unzipped(row, rows), block); }
-  public override void prefetch(uint row) { (is_second(row) ? second : first).prefetch(unzipped(row, rows)); }
   public static float product(Block block, Activations x) { return W.product(block, x); }
   public static float4 decode(Block block, uint quad) { return W.decode(block, quad); }
   public static uint4 decode_halves(Block block, uint octet) { return W.decode_halves(block, octet); }
