@@ -142,6 +142,9 @@ Tuning choose_tuning(const Capabilities& capabilities) {
     tuning.matvec_workgroups = tuning.wide_matvec_workgroups = 8;
     tuning.wide_matvec_threads = tuning.matvec_threads;
   }
+  // Narrow subgroups hold as many sums in each thread only with smaller shares of a tile.
+  if (!capabilities.software && capabilities.subgroup_size < 32)
+    tuning.matmul_subgroups_down = tuning.matmul_subgroups_across = 4;
   const char* chosen = std::getenv("RONDO_TUNING");
   for (std::string_view rest = chosen != nullptr ? chosen : ""; !rest.empty();) {
     const size_t end = std::min(rest.find(','), rest.size());

@@ -1,9 +1,10 @@
-// Attention for many tokens, on cooperative matrices. A workgroup takes one cache head and a tile of queries (tokens
-// by the heads that share it), kM for each subgroup, and stages keys and values through shared memory.
+// Attention for many tokens, on cooperative matrices. A workgroup takes one cache head and a tile of queries
+// (tokens by the heads that share it), kM for each subgroup, and stages keys and values through shared
+// memory.
 //
-// A subgroup cannot tell which of its threads holds which score, so finding a row's largest costs a trip through shared
-// memory. But softmax needs only a reference that is close enough. It is raised when a score passes it by kSlack, which
-// after the first keys is rare; until then all the work is element-wise.
+// A subgroup cannot tell which of its threads holds which score, so finding a row's largest costs a trip
+// through shared memory. But softmax needs only a reference that is close enough. It is raised when a score
+// passes it by kSlack, which after the first keys is rare; until then all the work is element-wise.
 module attention_cooperative;
 
 __exported import expr;
@@ -20,15 +21,18 @@ static const uint kNoSequence = 0xFFFFFFFF;
 
 static const uint kTileQueries = kThreads / kLanes * kM;
 static const uint kStepKeys = 2 * kN;
-static const uint kPitch = kPaddedWidth / 8 + 1;  // The extra word keeps neighbouring rows in different banks.
+// The extra word keeps neighbouring rows in different banks.
+static const uint kPitch = kPaddedWidth / 8 + 1;
 static const uint kValues = kTileKeys * kPitch;   // In a stage, whose keys start at 0.
 static const uint kStageWords = 2 * kValues;
-static const uint kPatches = kStages * kStageWords;  // Each subgroup has a patch of [kM, kN] f32 or [kM, kStepKeys] f16.
+// Each subgroup has a patch of [kM, kN] f32 or [kM, kStepKeys] f16.
+static const uint kPatches = kStages * kStageWords;
 static const uint kPatchPitch = kN / 4 + 1;
 static const uint kSharers = kLanes / kM;  // Threads that share a row of a patch.
 static const uint kOwnQuads = kN / 4 / kSharers;
 
-// One thread's words of a tile of keys and values. Those from `length` on are zeros, whatever their slots hold.
+// One thread's words of a tile of keys and values. Those from `length` on are zeros, whatever their slots
+// hold.
 struct Slice {
   static const uint kRowWords = kPaddedWidth / 8;
   static const uint kCount = (kTileKeys * kRowWords + kThreads - 1) / kThreads;
@@ -37,15 +41,19 @@ struct Slice {
   uint live_words;  // A bit for each.
 
   static uint word(uint index) { return index / kRowWords * kPitch + index % kRowWords; }
-  static bool covers(uint index) { return kTileKeys * kRowWords % kThreads == 0 || index < kTileKeys * kRowWords; }
+  static bool covers(uint index) {
+    return kTileKeys * kRowWords % kThreads == 0 || index < kTileKeys * kRowWords;
+  }
 
   // Into registers, or with two stages straight into the one at `stage`.
-  [mutating] void fetch(PagedCache cache, uint sequence, uint kv_head, uint start, uint length, uint stage, uint thread) {
+  [mutating] void fetch(PagedCache cache, uint sequence, uint kv_head, uint start, uint length, uint stage,
+      uint thread) {
     let base = cache.locate(sequence, start < length ? start : 0, kv_head);
     UNROLL for (uint i = 0; i < kCount; i++) {
       let index = i * kThreads + thread;
       let live = covers(index) && start + index / kRowWords < length && index % kRowWords < kHeadWidth / 8;
-      let at = base + (live ? index / kRowWords * cache.kv_heads * kHeadWidth * 2 + index % kRowWords * 16 : 0);
+      let at =
+          base + (live ? index / kRowWords * cache.kv_heads * kHeadWidth * 2 + index % kRowWords * 16 : 0);
       if (kStages == 1) {
         keys[i] = cache.keys.load128(at);
         values[i] = cache.values.load128(at);
@@ -120,12 +128,14 @@ struct Softmax {
 
   bool exceeded(Sums scores[2]) {
     var excess = -kInfinity;
-    for (int e = 0; e < Sums.GetLength(); e++) excess = max(excess, max(scores[0][e], scores[1][e]) - references[e]);
+    for (int e = 0; e < Sums.GetLength(); e++) {
+      excess = max(excess, max(scores[0][e], scores[1][e]) - references[e]);
+    }
     return any_lane(excess > kSlack);
   }
 
-  // Hides each row's scores from column `visible` on, raises the references that need it, and returns what that does to
-  // the sums so far. A row's outcome does not depend on which other rows made this necessary.
+  // Hides each row's scores from column `visible` on, raises the references that need it, and returns what
+  // that does to the sums so far. A row's outcome does not depend on which other rows made this necessary.
   [mutating] Sums mask_and_raise(inout Sums scores[2], int visible, Patch patch, uint thread) {
     var top = -kInfinity;
     UNROLL for (uint j = 0; j < 2; j++) {
@@ -146,8 +156,8 @@ struct Softmax {
     return decays;
   }
 
-  // The decays are nearly always 1. Multiplying by them anyway is cheaper than the copies that compilers make of so many
-  // registers around a branch.
+  // The decays are nearly always 1. Multiplying by them anyway is cheaper than the copies that compilers make
+  // of so many registers around a branch.
   [mutating] void add(Sums scores[2], Sums decays, uint values, Patch patch) {
     Sums probabilities[2] = scores;
     for (int e = 0; e < Sums.GetLength(); e++) {
@@ -180,7 +190,8 @@ public struct Attention<Query : IExpr, After : IExpr> {
       subgroup_barrier();
       UNROLL for (uint i = 0; i < kOwnQuads; i++) {
         let column = start + patch.column * 2 + i * 8;
-        store_word(patch.own + i, pack_halves(padded_result(query, row, column), padded_result(query, row, column + 4)));
+        store_word(patch.own + i,
+                   pack_halves(padded_result(query, row, column), padded_result(query, row, column + 4)));
       }
       subgroup_barrier();
       UNROLL for (uint k = 0; k < kStepKeys; k += kK) {
@@ -209,7 +220,8 @@ public struct Attention<Query : IExpr, After : IExpr> {
         Sums scores[2] = { Sums(0.0), Sums(0.0) };
         UNROLL for (uint k = 0; k < kPaddedWidth / kK; k++) {
           UNROLL for (uint j = 0; j < 2; j++) {
-            scores[j] = multiply_add(queries[k], load_right_transposed(keys + j * kN * kPitch + k * kK / 8, kPitch), scores[j]);
+            scores[j] = multiply_add(
+                queries[k], load_right_transposed(keys + j * kN * kPitch + k * kK / 8, kPitch), scores[j]);
           }
         }
         for (int e = 0; e < Sums.GetLength(); e++) {
@@ -255,13 +267,17 @@ public struct Attention<Query : IExpr, After : IExpr> {
     Left queries[kPaddedWidth / kK];
     load_queries(queries, row, Patch(thread));
 
-    // Sequences take turns, so that one's NaN cannot reach another. Padding counts as an empty one, beyond the last.
-    var pending = index >= tokens * kGroup ? kNoSequence : length == 0 ? cache.sequence_count : cache.sequence(token);
+    // Sequences take turns, so that one's NaN cannot reach another. Padding counts as an empty one, beyond
+    // the last.
+    var pending = index >= tokens * kGroup ? kNoSequence
+                  : length == 0            ? cache.sequence_count
+                                           : cache.sequence(token);
     for (;;) {
       let sequence = same_in_lanes(team_reduce<kThreads>(Reduction.MinUint, pending, thread));
       if (sequence == kNoSequence) break;
       let member = pending == sequence;
-      let softmax = scan(queries, min(sequence, cache.sequence_count - 1), kv_head, member ? length : 0, thread);
+      let softmax =
+          scan(queries, min(sequence, cache.sequence_count - 1), kv_head, member ? length : 0, thread);
       finish(softmax, row, member, thread);
       if (member) pending = kNoSequence;
     }

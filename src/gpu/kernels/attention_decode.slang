@@ -1,8 +1,9 @@
-// Attention for one token at a time, where reading the cache is the cost. A team takes a key, each thread 8 of its
-// values, and keeps an online softmax; the teams of a workgroup then merge theirs.
+// Attention for one token at a time, where reading the cache is the cost. A team takes a key, each thread 8
+// of its values, and keeps an online softmax; the teams of a workgroup then merge theirs.
 //
-// Each token and set of kHeads query heads has kSplits workgroups. A long context is split among them, and the last to
-// finish merges the parts. A short one is over before that would pay, so there they take one head each instead.
+// Each token and set of kHeads query heads has kSplits workgroups. A long context is split among them, and
+// the last to finish merges the parts. A short one is over before that would pay, so there they take one head
+// each instead.
 module attention_decode;
 
 __exported import expr;
@@ -28,9 +29,12 @@ struct Octet {
   float4 low, high;
 
   static Octet unpack(uint4 bits) {
-    return { float4(unpack_halves(bits.x), unpack_halves(bits.y)), float4(unpack_halves(bits.z), unpack_halves(bits.w)) };
+    return { float4(unpack_halves(bits.x), unpack_halves(bits.y)),
+             float4(unpack_halves(bits.z), unpack_halves(bits.w)) };
   }
-  uint4 pack() { return nearest_halves(float4(low.xz, high.xz)) | nearest_halves(float4(low.yw, high.yw)) << 16; }
+  uint4 pack() {
+    return nearest_halves(float4(low.xz, high.xz)) | nearest_halves(float4(low.yw, high.yw)) << 16;
+  }
 
   float inner_product(Octet other) { return dot(low, other.low) + dot(high, other.high); }
 }
@@ -110,7 +114,8 @@ struct Softmax {
   }
 }
 
-// The keys and values that a team has in flight. Positions from `end` on are zeros, whatever their slots hold.
+// The keys and values that a team has in flight. Positions from `end` on are zeros, whatever their slots
+// hold.
 struct Batch<let kCount : uint> {
   uint4 keys[kCount], values[kCount];
   uint live;
@@ -119,7 +124,8 @@ struct Batch<let kCount : uint> {
     // kCount divides the page size, so one page holds all of a team's positions.
     let first = start + thread / kTeam * kCount;
     live = min(end - min(first, end), kCount);
-    let at = cache.locate(sequence, live > 0 ? first : 0, kv_head) + min(thread % kTeam * 16, kHeadWidth * 2 - 16);
+    let at =
+        cache.locate(sequence, live > 0 ? first : 0, kv_head) + min(thread % kTeam * 16, kHeadWidth * 2 - 16);
     [ForceUnroll] for (uint i = 0; i < kCount; i++) {
       keys[i] = i < live ? cache.keys.stream128(at + i * cache.kv_heads * kHeadWidth * 2) : uint4(0);
     }
@@ -136,7 +142,8 @@ public struct Attention<Query : IExpr, Key : IExpr, Value : IExpr, After : IExpr
   public Value value;
   public After after;
   public float scale;
-  public Address parts;     // For each row of `query` and split: the sums as [4, kQuads], the top and the weight.
+  // For each row of `query` and split: the sums as [4, kQuads], the top and the weight.
+  public Address parts;
   public Address arrivals;  // A counter for each set of heads.
 
   uint token_of(uint row) { return row / kGroup / cache.kv_heads; }
@@ -144,10 +151,13 @@ public struct Attention<Query : IExpr, Key : IExpr, Value : IExpr, After : IExpr
   static uint split_length(uint length) {
     return (length + kSplits * kTeams * kKeys - 1) / (kSplits * kTeams * kKeys) * (kTeams * kKeys);
   }
-  static uint active_splits(uint length) { return (length + split_length(length) - 1) / split_length(length); }
+  static uint active_splits(uint length) {
+    return (length + split_length(length) - 1) / split_length(length);
+  }
   static uint part_offset(uint row, uint split) { return (row * kSplits + split) * (kQuads + 1) * 16; }
 
-  // Attends to positions [start, end) with kCount heads from row `row`, and leaves each team's softmax in shared memory.
+  // Attends to positions [start, end) with kCount heads from row `row`, and leaves each team's softmax in
+  // shared memory.
   void scan<let kCount : uint, let kBatch : uint>(uint row, uint start, uint end, uint length, uint thread) {
     let sequence = cache.sequence(token_of(row));
     let kv_head = row / kGroup % cache.kv_heads;
@@ -178,7 +188,9 @@ public struct Attention<Query : IExpr, Key : IExpr, Value : IExpr, After : IExpr
     if (appends) {
       uint4 keys[1] = { head_values(key, row / kGroup, thread).pack() };
       uint4 values[1] = { head_values(value, row / kGroup, thread).pack() };
-      [ForceUnroll] for (uint h = 0; h < kCount; h++) heads[h].add<1>(keys, values, team == 0 ? 1 : 0, thread);
+      [ForceUnroll] for (uint h = 0; h < kCount; h++) {
+        heads[h].add<1>(keys, values, team == 0 ? 1 : 0, thread);
+      }
       if (row % kGroup == 0 && thread < kHeadWidth / 8) {
         let at = cache.locate(sequence, length - 1, kv_head) + thread * 16;
         cache.keys.store128(at, keys[0]);
@@ -187,7 +199,9 @@ public struct Attention<Query : IExpr, Key : IExpr, Value : IExpr, After : IExpr
     }
 
     for (uint next = start + kTeams * kBatch;; next += kTeams * kBatch) {
-      [ForceUnroll] for (uint h = 0; h < kCount; h++) heads[h].add<kBatch>(batch.keys, batch.values, batch.live, thread);
+      [ForceUnroll] for (uint h = 0; h < kCount; h++) {
+        heads[h].add<kBatch>(batch.keys, batch.values, batch.live, thread);
+      }
       if (next >= cached_end) break;
       batch = Batch<kBatch>(cache, sequence, kv_head, next, cached_end, thread);
     }
@@ -206,7 +220,8 @@ public struct Attention<Query : IExpr, Key : IExpr, Value : IExpr, After : IExpr
     for (uint first = head * kTeams; first < (head + 1) * kTeams; first += kAtOnce) {
       Part others[kAtOnce];
       [ForceUnroll] for (uint i = 0; i < kAtOnce; i++) {
-        others[i] = { team_sums[(first + i) * kTeam * 2 + quad], team_weights[first + i].x, team_weights[first + i].y };
+        others[i] = { team_sums[(first + i) * kTeam * 2 + quad], team_weights[first + i].x,
+                      team_weights[first + i].y };
       }
       part.merge<kAtOnce>(others);
     }
@@ -224,7 +239,8 @@ public struct Attention<Query : IExpr, Key : IExpr, Value : IExpr, After : IExpr
       for (uint first = 0; first < splits; first += kAtOnce) {
         Part others[kAtOnce];
         [ForceUnroll] for (uint s = 0; s < kAtOnce; s++) {
-          others[s] = Part.published(parts, part_offset(first_row + i / kQuads, min(first + s, splits - 1)), i % kQuads);
+          others[s] = Part.published(parts, part_offset(first_row + i / kQuads, min(first + s, splits - 1)),
+                                     i % kQuads);
           if (first + s >= splits) others[s].top = -kInfinity;
         }
         part.merge<kAtOnce>(others);
@@ -243,7 +259,9 @@ public struct Attention<Query : IExpr, Key : IExpr, Value : IExpr, After : IExpr
     if (kShortLength > 0 && length <= kShortLength) {
       if (split >= kHeads) return;
       scan<1, kShortKeys>(row + split, 0, length, length, thread);
-      for (uint quad = thread; quad < kQuads; quad += kThreads) finish(row + split, quad, merge_teams(0, quad));
+      for (uint quad = thread; quad < kQuads; quad += kThreads) {
+        finish(row + split, quad, merge_teams(0, quad));
+      }
       return;
     }
 
@@ -267,6 +285,8 @@ public struct Attention<Query : IExpr, Key : IExpr, Value : IExpr, After : IExpr
   public void combine_splits(uint workgroup, uint thread) {
     await_inputs();
     let length = cache.length(token_of(workgroup * kHeads));
-    if (length > kShortLength && active_splits(length) > 1) merge_splits(workgroup * kHeads, active_splits(length), thread);
+    if (length > kShortLength && active_splits(length) > 1) {
+      merge_splits(workgroup * kHeads, active_splits(length), thread);
+    }
   }
 }

@@ -1,4 +1,5 @@
-// CUDA's forms of the helpers in target.slang and matrices.slang. They are inline PTX, so NVRTC needs no headers.
+// CUDA's forms of the helpers in target.slang and matrices.slang. They are inline PTX, so NVRTC needs no
+// headers.
 module cuda;
 
 [ForceInline]
@@ -8,7 +9,8 @@ extern __shared__ uint4 rondo_tiles[];
 
 __device__ __forceinline__ uint4 rondo_stream(const void* from) {
   uint4 v;
-  asm volatile("ld.global.cs.v4.u32 {%0, %1, %2, %3}, [%4];" : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w) : "l"(from));
+  asm volatile("ld.global.cs.v4.u32 {%0, %1, %2, %3}, [%4];"
+      : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w) : "l"(from));
   return v;
 }
 
@@ -17,7 +19,8 @@ __device__ __forceinline__ void rondo_store(void* to, uint2 v) {
   asm volatile("st.global.v2.u32 [%0], {%1, %2};" : : "l"(to), "r"(v.x), "r"(v.y) : "memory");
 }
 __device__ __forceinline__ void rondo_store(void* to, uint4 v) {
-  asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" : : "l"(to), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w) : "memory");
+  asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};"
+      : : "l"(to), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w) : "memory");
 }
 
 __device__ __forceinline__ float rondo_published(const void* from) {
@@ -28,7 +31,8 @@ __device__ __forceinline__ float rondo_published(const void* from) {
 
 __device__ __forceinline__ float2 rondo_unpack_halves(unsigned bits) {
   float2 v;
-  asm("{.reg .f16 a, b; mov.b32 {a, b}, %2; cvt.f32.f16 %0, a; cvt.f32.f16 %1, b;}" : "=f"(v.x), "=f"(v.y) : "r"(bits));
+  asm("{.reg .f16 a, b; mov.b32 {a, b}, %2; cvt.f32.f16 %0, a; cvt.f32.f16 %1, b;}"
+      : "=f"(v.x), "=f"(v.y) : "r"(bits));
   return v;
 }
 
@@ -37,7 +41,8 @@ __device__ __forceinline__ unsigned rondo_pack_halves(float2 v) {
 #if __CUDA_ARCH__ >= 800
   asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(bits) : "f"(v.x), "f"(v.y));
 #else
-  asm("{.reg .f16 a, b; cvt.rn.f16.f32 a, %1; cvt.rn.f16.f32 b, %2; mov.b32 %0, {a, b};}" : "=r"(bits) : "f"(v.x), "f"(v.y));
+  asm("{.reg .f16 a, b; cvt.rn.f16.f32 a, %1; cvt.rn.f16.f32 b, %2; mov.b32 %0, {a, b};}"
+      : "=r"(bits) : "f"(v.x), "f"(v.y));
 #endif
   return bits;
 }
@@ -83,7 +88,8 @@ __device__ __forceinline__ float4 rondo_mma(uint4 a, uint2 b, float4 c) {
 // Copies `bytes`, 16 or 0, and fills the rest of the word with zeros.
 __device__ __forceinline__ void rondo_copy_to_tile(unsigned word, const void* from, unsigned bytes) {
 #if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" : : "r"(rondo_tile_address(word)), "l"(from), "r"(bytes) : "memory");
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+      : : "r"(rondo_tile_address(word)), "l"(from), "r"(bytes) : "memory");
 #else
   rondo_tiles[word] = bytes != 0 ? *static_cast<const uint4*>(from) : uint4{};
 #endif
@@ -109,7 +115,8 @@ public uint4 stream(uint4* from) { __intrinsic_asm "rondo_stream($0)"; }
 public void store<T>(T* to, T bits) { __intrinsic_asm "rondo_store($0, $1)"; }
 public float published(float* from) { __intrinsic_asm "rondo_published($0)"; }
 public void publish(float* to, float value) {
-  __intrinsic_asm "asm volatile(\"st.relaxed.gpu.global.f32 [%0], %1;\" : : \"l\"($0), \"f\"($1) : \"memory\")";
+  __intrinsic_asm
+      "asm volatile(\"st.relaxed.gpu.global.f32 [%0], %1;\" : : \"l\"($0), \"f\"($1) : \"memory\")";
 }
 public void device_fence() { __intrinsic_asm "asm volatile(\"fence.acq_rel.gpu;\" : : : \"memory\")"; }
 public void release_next() { __intrinsic_asm "asm volatile(\"griddepcontrol.launch_dependents;\")"; }
@@ -130,8 +137,12 @@ public uint fma_halves(uint a, uint b, uint c) { __intrinsic_asm "rondo_fma_halv
 public uint4 load_word(uint at) { __intrinsic_asm "rondo_tiles[$0]"; }
 public void store_word(uint at, uint4 bits) { __intrinsic_asm "rondo_tiles[$0] = $1"; }
 public float2 load_pair(uint at) { __intrinsic_asm "reinterpret_cast<float2*>(rondo_tiles)[$0]"; }
-public void store_pair(uint at, float2 values) { __intrinsic_asm "reinterpret_cast<float2*>(rondo_tiles)[$0] = $1"; }
-public void copy_to_tile(uint at, uint4* from, uint bytes) { __intrinsic_asm "rondo_copy_to_tile($0, $1, $2)"; }
+public void store_pair(uint at, float2 values) {
+  __intrinsic_asm "reinterpret_cast<float2*>(rondo_tiles)[$0] = $1";
+}
+public void copy_to_tile(uint at, uint4* from, uint bytes) {
+  __intrinsic_asm "rondo_copy_to_tile($0, $1, $2)";
+}
 public void await_copies() { __intrinsic_asm "rondo_await_copies()"; }
 
 // Four 8 by 8 matrices, whose 32 rows the lanes name; and [16, 16] by [16, 8].

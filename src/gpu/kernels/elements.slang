@@ -49,7 +49,9 @@ public struct U8 : IElement {
   public static uint4 narrow(uint4 held) { return held & 0xFF; }
 }
 
-public uint4 split_halves(uint2 words) { return uint4(words.x & 0xFFFF, words.x >> 16, words.y & 0xFFFF, words.y >> 16); }
+public uint4 split_halves(uint2 words) {
+  return uint4(words.x & 0xFFFF, words.x >> 16, words.y & 0xFFFF, words.y >> 16);
+}
 
 public float4 round_to_f16(float4 x) { return asfloat(F16.widen(nearest_halves(x))); }
 public float4 round_to_bf16(float4 x) { return asfloat(BF16.widen(BF16.narrow(asuint(x)))); }
@@ -81,7 +83,9 @@ public struct Elements<T : IElement> {
 
   public uint4 load_splat(uint at) { return T.widen(uint4(load_one(at))); }
 
-  public uint4 load(uint4 at) { return T.widen(uint4(load_one(at.x), load_one(at.y), load_one(at.z), load_one(at.w))); }
+  public uint4 load(uint4 at) {
+    return T.widen(uint4(load_one(at.x), load_one(at.y), load_one(at.z), load_one(at.w)));
+  }
 
   // For offsets that are not known until the kernel runs.
   public uint4 load_any(uint4 at) { return is_run(at) ? load_run(at.x) : load(at); }

@@ -15,8 +15,8 @@ public struct Pair {
   }
 }
 
-// A cursor on four neighbouring columns of a [rows, columns] grid. Lanes past the last column repeat it, and store
-// nothing.
+// A cursor on four neighbouring columns of a [rows, columns] grid. Lanes past the last column repeat it, and
+// store nothing.
 public interface IExpr {
   static const uint kReductions;
 

@@ -1,5 +1,5 @@
-// Weight formats, as repack.cpp lays them out. A row is a few planes, each with an entry for every block of 32 weights
-// or every 8 blocks, so that neighbouring threads make wide loads from neighbouring addresses.
+// Weight formats, as repack.cpp lays them out. A row is a few planes, each with an entry for every block of
+// 32 weights or every 8 blocks, so that neighbouring threads make wide loads from neighbouring addresses.
 module formats;
 
 import elements;
@@ -110,7 +110,9 @@ public struct Q4_K : IFormat {
 
 public struct Q5_K : IFormat {
   static float centre() { return 16; }
-  static Block load(Place at) { return block_of(at.load128(0), at.load32(16), at.load16(20), at.super32(22)); }
+  static Block load(Place at) {
+    return block_of(at.load128(0), at.load32(16), at.load16(20), at.super32(22));
+  }
   static Quants unpack(Block block) { return five_bits(block, affine_k(block, 16).x, affine_k(block, 16).y); }
 }
 
@@ -131,20 +133,27 @@ public struct Q6_K : IFormat {
   }
 }
 
-int dot16(uint4 a, uint4 b, int sum) { return dot4(a.x, b.x, dot4(a.y, b.y, dot4(a.z, b.z, dot4(a.w, b.w, sum)))); }
+int dot16(uint4 a, uint4 b, int sum) {
+  return dot4(a.x, b.x, dot4(a.y, b.y, dot4(a.z, b.z, dot4(a.w, b.w, sum))));
+}
 
 public struct Quantized<F : IFormat> : IWeights {
   public static const uint kWidth = 32;
   public Address address;
   public uint first_row, row_bytes, blocks;
 
-  public Block load(uint row, uint block) { return F.load({ address, (first_row + row) * row_bytes, blocks, block }); }
+  public Block load(uint row, uint block) {
+    return F.load({ address, (first_row + row) * row_bytes, blocks, block });
+  }
 
   public static float product(Block block, Activations x) {
     let w = F.unpack(block);
     let low = dot16(w.low, x.low, 0);
-    if (F.two_scales()) return x.scale * F.step() * (w.scales.x * low + w.scales.y * dot16(w.high, x.high, 0));
-    return w.scales.x * (x.scale * F.step() * dot16(w.high, x.high, low) - F.centre() * x.sum) + w.offset * x.sum;
+    if (F.two_scales()) {
+      return x.scale * F.step() * (w.scales.x * low + w.scales.y * dot16(w.high, x.high, 0));
+    }
+    return w.scales.x * (x.scale * F.step() * dot16(w.high, x.high, low) - F.centre() * x.sum) +
+           w.offset * x.sum;
   }
 
   public static float4 decode(Block block, uint quad) {
@@ -170,7 +179,9 @@ public struct Quantized<F : IFormat> : IWeights {
   }
 
   // Four weights, from an element offset that 4 divides.
-  public uint4 load_run(uint at) { return asuint(decode(load(at / 32 / blocks, at / 32 % blocks), at % 32 / 4)); }
+  public uint4 load_run(uint at) {
+    return asuint(decode(load(at / 32 / blocks, at / 32 % blocks), at % 32 / 4));
+  }
 
   public uint4 load_each(uint4 at) {
     if (is_run(at)) return load_run(at.x);

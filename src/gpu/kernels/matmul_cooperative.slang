@@ -1,5 +1,6 @@
-// Matrix products on cooperative matrices. A workgroup decodes both sides of a tile into f16 in shared memory, kTileInner
-// values at a time, while the next ones are on their way to registers. Its subgroups form a grid over the tile.
+// Matrix products on cooperative matrices. A workgroup decodes both sides of a tile into f16 in shared
+// memory, kTileInner values at a time, while the next ones are on their way to registers. Its subgroups form
+// a grid over the tile.
 module matmul_cooperative;
 
 __exported import expr;
@@ -67,11 +68,14 @@ void multiply(inout Sums sums[kDown * kAcross], uint left, uint right) {
   UNROLL for (uint j = 0; j < kAcross; j++) w[j] = load_right_transposed(right + j * kN * kPitch, kPitch);
   UNROLL for (uint i = 0; i < kDown; i++) {
     let x = load_left(left + i * kM * kPitch, kPitch);
-    UNROLL for (uint j = 0; j < kAcross; j++) sums[i * kAcross + j] = multiply_add(x, w[j], sums[i * kAcross + j]);
+    UNROLL for (uint j = 0; j < kAcross; j++) {
+      sums[i * kAcross + j] = multiply_add(x, w[j], sums[i * kAcross + j]);
+    }
   }
 }
 
-// Which thread holds which sum is the device's secret, so a subgroup passes each strip of them through shared memory.
+// Which thread holds which sum is the device's secret, so a subgroup passes each strip of them through shared
+// memory.
 void finish<let kMatrices : uint, After : IExpr>(
     Sums sums[kDown * kAcross], After after, uint first_row, uint rows, uint2 corner, uint thread) {
   static const uint kStripPitch = kAcross * kN / 4 + 1;
@@ -88,11 +92,14 @@ void finish<let kMatrices : uint, After : IExpr>(
                       min(corner.y / kMatrices + index % kRowQuads * 4, (after.columns() - 1) & ~3u));
     }
     subgroup_barrier();
-    UNROLL for (uint j = 0; j < kAcross; j++) store_sums(sums[i * kAcross + j], strip + j * kN / 4, kStripPitch);
+    UNROLL for (uint j = 0; j < kAcross; j++) {
+      store_sums(sums[i * kAcross + j], strip + j * kN / 4, kStripPitch);
+    }
     subgroup_barrier();
     UNROLL for (uint c = 0; c < kCount; c++) {
       let index = c * kLanes + thread % kLanes;
-      let inside = corner.x + i * kM + index / kRowQuads < rows && corner.y / kMatrices + index % kRowQuads * 4 < after.columns();
+      let inside = corner.x + i * kM + index / kRowQuads < rows &&
+                   corner.y / kMatrices + index % kRowQuads * 4 < after.columns();
       if (index < kM * kRowQuads && inside) {
         let at = strip + index / kRowQuads * kStripPitch + index % kRowQuads * kMatrices;
         cursors[c].evaluate(Pair(asfloat(load_word(at)), asfloat(load_word(at + kMatrices - 1))));
@@ -101,10 +108,11 @@ void finish<let kMatrices : uint, After : IExpr>(
   }
 }
 
-// One batch entry: `input`, which is [rows, inner], by `weights`, whose `weight_rows` rows zip kMatrices matrices.
-// The results are the rows of `after` from `first_row`.
+// One batch entry: `input`, which is [rows, inner], by `weights`, whose `weight_rows` rows zip kMatrices
+// matrices. The results are the rows of `after` from `first_row`.
 public void matmul<let kMatrices : uint, X : IWeights, W : IWeights, After : IExpr>(
-    X input, uint inner, uint first_row, uint rows, W weights, uint weight_rows, After after, uint tile, uint thread) {
+    X input, uint inner, uint first_row, uint rows, W weights, uint weight_rows, After after, uint tile,
+        uint thread) {
   // Neighbouring workgroups share weights, which then come from memory once.
   let tiles_down = (rows + kTileRows - 1) / kTileRows;
   let top = tile % tiles_down * kTileRows;
@@ -137,8 +145,8 @@ public void matmul<let kMatrices : uint, X : IWeights, W : IWeights, After : IEx
       barrier();
     }
   } else {
-    // Decoding the next slice shares the arithmetic units with the products of this one, so that neither waits. Its
-    // loads then have to start a slice earlier still.
+    // Decoding the next slice shares the arithmetic units with the products of this one, so that neither
+    // waits. Its loads then have to start a slice earlier still.
     let w_lead = w.copies() ? 0 : kTileInner;
     x.store<1>(0, 0, thread);
     w.store<1>(kRight, 0, thread);

@@ -1,5 +1,5 @@
-// Matrix products in f32, for any operands on any device. A workgroup stages both sides of a tile in shared memory,
-// 32 inner values at a time, and each thread sums kThreadRows rows by 8 outputs in registers.
+// Matrix products in f32, for any operands on any device. A workgroup stages both sides of a tile in shared
+// memory, 32 inner values at a time, and each thread sums kThreadRows rows by 8 outputs in registers.
 module matmul_tiled;
 
 __exported import expr;
@@ -28,10 +28,11 @@ void stage_right<W : IWeights>(W weights, uint2 size, uint first_row, uint start
   }
 }
 
-// One batch entry: `rows` rows of the expressions from `first_row`, by `weights`, whose `weight_rows` rows zip
-// kMatrices matrices.
+// One batch entry: `rows` rows of the expressions from `first_row`, by `weights`, whose `weight_rows` rows
+// zip kMatrices matrices.
 public void matmul<let kMatrices : uint, Before : IExpr, W : IWeights, After : IExpr>(
-    Before before, uint first_row, uint rows, W weights, uint weight_rows, After after, uint tile, uint thread) {
+    Before before, uint first_row, uint rows, W weights, uint weight_rows, After after, uint tile,
+        uint thread) {
   let tiles_down = (rows + kTileRows - 1) / kTileRows;
   let top = tile % tiles_down * kTileRows;
   let side = tile / tiles_down * kTileOutputs;

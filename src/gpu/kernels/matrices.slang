@@ -1,5 +1,5 @@
-// A subgroup's cooperative matrices: [kM, kK] by [kK, kN] in f16, summed in f32. They are loaded from and stored to
-// the tiles, which are shared memory; offsets and pitches count its 16-byte words.
+// A subgroup's cooperative matrices: [kM, kK] by [kK, kN] in f16, summed in f32. They are loaded from and
+// stored to the tiles, which are shared memory; offsets and pitches count its 16-byte words.
 module matrices;
 
 import target;
@@ -51,7 +51,8 @@ public Right load_right(uint at, uint pitch) {
   return { cuda.load_matrix(at + cuda.lane() % 16 * pitch + cuda.lane() / 16, true) };
 }
 public Right load_right_transposed(uint at, uint pitch) {
-  return { cuda.load_matrix(at + (cuda.lane() % 8 + cuda.lane() / 16 * 8) * pitch + cuda.lane() / 8 % 2, false) };
+  return { cuda.load_matrix(at + (cuda.lane() % 8 + cuda.lane() / 16 * 8) * pitch + cuda.lane() / 8 % 2,
+                            false) };
 }
 
 public Sums load_sums(uint at, uint pitch) {
@@ -101,19 +102,29 @@ typealias HalfSums = CoopMat<half, MemoryScope.Subgroup, kM, kN, CoopMatMatrixUs
 public uint4 load_word(uint at) { return tiles[at]; }
 public void store_word(uint at, uint4 bits) { tiles[at] = bits; }
 
-public Left load_left(uint at, uint pitch) { return Left.Load<CoopMatMatrixLayout.RowMajor>(tiles, at, pitch); }
-public Right load_right(uint at, uint pitch) { return Right.Load<CoopMatMatrixLayout.RowMajor>(tiles, at, pitch); }
+public Left load_left(uint at, uint pitch) {
+  return Left.Load<CoopMatMatrixLayout.RowMajor>(tiles, at, pitch);
+}
+public Right load_right(uint at, uint pitch) {
+  return Right.Load<CoopMatMatrixLayout.RowMajor>(tiles, at, pitch);
+}
 public Right load_right_transposed(uint at, uint pitch) {
   return Right.Load<CoopMatMatrixLayout.ColumnMajor>(tiles, at, pitch);
 }
 
-public Sums load_sums(uint at, uint pitch) { return Sums.Load<CoopMatMatrixLayout.RowMajor>(tiles, at, pitch); }
-public void store_sums(Sums sums, uint at, uint pitch) { sums.Store<CoopMatMatrixLayout.RowMajor>(tiles, at, pitch); }
+public Sums load_sums(uint at, uint pitch) {
+  return Sums.Load<CoopMatMatrixLayout.RowMajor>(tiles, at, pitch);
+}
+public void store_sums(Sums sums, uint at, uint pitch) {
+  sums.Store<CoopMatMatrixLayout.RowMajor>(tiles, at, pitch);
+}
 
-public Sums multiply_add(Left left, Right right, Sums sums) { return coopMatMulAdd<float, false>(left, right, sums); }
+public Sums multiply_add(Left left, Right right, Sums sums) {
+  return coopMatMulAdd<float, false>(left, right, sums);
+}
 
-// Orders a subgroup's accesses to shared memory. Lavapipe runs a subgroup in step anyway, and takes any barrier for one
-// of the whole workgroup, which hangs when subgroups take different branches.
+// Orders a subgroup's accesses to shared memory. Lavapipe runs a subgroup in step anyway, and takes any
+// barrier for one of the whole workgroup, which hangs when subgroups take different branches.
 public void subgroup_barrier() {
 #if !SOFTWARE
   spirv_asm { OpControlBarrier Subgroup Subgroup AcquireRelease|WorkgroupMemory };
@@ -123,11 +134,15 @@ public void subgroup_barrier() {
 // Two sums side by side become left sides, by way of the subgroup's own words from `at`.
 public void round_to_left(Sums sums[2], out Left left[kLeftsInPair], uint at, uint pitch) {
   subgroup_barrier();
-  UNROLL for (uint j = 0; j < 2; j++) HalfSums(sums[j]).Store<CoopMatMatrixLayout.RowMajor>(tiles, at + j * kN / 8, pitch);
+  UNROLL for (uint j = 0; j < 2; j++) {
+    HalfSums(sums[j]).Store<CoopMatMatrixLayout.RowMajor>(tiles, at + j * kN / 8, pitch);
+  }
   subgroup_barrier();
   UNROLL for (uint k = 0; k < kLeftsInPair; k++) left[k] = load_left(at + k * kK / 8, pitch);
 }
 
-public void copy_word(uint at, Address from, uint offset, bool live) { tiles[at] = live ? from.load128(offset) : uint4(0); }
+public void copy_word(uint at, Address from, uint offset, bool live) {
+  tiles[at] = live ? from.load128(offset) : uint4(0);
+}
 public void await_copies() {}
 #endif

@@ -1,6 +1,7 @@
-// Products of a few input rows with a matrix. Reading the matrix is the cost, and on small ones the latency of doing so.
-// Each workgroup stages the input in shared memory for itself, a chunk at a time, while its first weights are already
-// on their way. A team then sums a row of the matrix, each thread holding kRows by kDepth blocks in flight.
+// Products of a few input rows with a matrix. Reading the matrix is the cost, and on small ones the latency
+// of doing so. Each workgroup stages the input in shared memory for itself, a chunk at a time, while its
+// first weights are already on their way. A team then sums a row of the matrix, each thread holding kRows by
+// kDepth blocks in flight.
 module matvec;
 
 __exported import expr;
@@ -8,11 +9,13 @@ __exported import formats;
 
 public extern static const uint kTokens;       // Rows of the input.
 public extern static const bool kRounded;      // Whether the input is rounded to int8.
-public extern static const bool kFactored;     // The input is its first result times its second, a factor for the row.
+// The input is its first result times its second, a factor for the row.
+public extern static const bool kFactored;
 public extern static const uint kChunkBlocks;  // A multiple of kTeam * kDepth.
 public extern static const uint kStagedQuads;  // Of one block, by each thread.
 public extern static const uint kTeam, kRows, kDepth;
-public extern static const uint kGroupRows;  // Of the matrix, for each workgroup. A multiple of 8 and of kRowStep.
+// Of the matrix, for each workgroup. A multiple of 8 and of kRowStep.
+public extern static const uint kGroupRows;
 public extern static const bool kEarly;       // The weights may be read before await_inputs().
 
 static const uint kBlockQuads = kRounded ? 8 : 2;
@@ -40,7 +43,8 @@ struct Share<E : IExpr> {
   }
 
   float4 values(uint i) {
-    return select(live_columns(column + i * 4, cursors[i].columns()), cursors[i].evaluate(Pair()).first, float4(0));
+    return select(live_columns(column + i * 4, cursors[i].columns()), cursors[i].evaluate(Pair()).first,
+                  float4(0));
   }
 
   uint add_terms(uint total) {
@@ -106,7 +110,9 @@ void stage<E : IExpr>(E before, Share<E> first, uint token, uint chunk, uint thr
   if (!kFactored) return;
   total = team_reduce<kLanes>(E.reduction(0), total, thread);
   let slot = token * kSubgroups + thread / kLanes;
-  if (thread % kLanes == 0) partial_totals[slot] = chunk == 0 ? total : combine(E.reduction(0), partial_totals[slot], total);
+  if (thread % kLanes == 0) {
+    partial_totals[slot] = chunk == 0 ? total : combine(E.reduction(0), partial_totals[slot], total);
+  }
 }
 
 float row_factor<E : IExpr>(E before, uint token) {
@@ -122,8 +128,8 @@ float row_factor<E : IExpr>(E before, uint token) {
   return evaluate_at(cursor, token, 0).second.x;
 }
 
-// The weights that a thread has in flight. Places past the matrix repeat its edge: their input is zero, or their sum
-// is dropped.
+// The weights that a thread has in flight. Places past the matrix repeat its edge: their input is zero, or
+// their sum is dropped.
 struct Tile<W : IWeights> {
   Block blocks[kRows * kDepth];
 
@@ -140,8 +146,11 @@ struct Tile<W : IWeights> {
       [ForceUnroll] for (uint token = 0; token < kTokens; token++) {
         let at = block + d * kTeam;
         let scales = kRounded ? staged_scales[token * kChunkBlocks + at] : float2(0);
-        Activations x = { staged[token * 2 * kChunkBlocks + at], staged[(token * 2 + 1) * kChunkBlocks + at], scales.x, scales.y };
-        [ForceUnroll] for (uint r = 0; r < kRows; r++) partials[token * kRows + r] += W.product(blocks[r * kDepth + d], x);
+        Activations x = { staged[token * 2 * kChunkBlocks + at], staged[(token * 2 + 1) * kChunkBlocks + at],
+                          scales.x, scales.y };
+        [ForceUnroll] for (uint r = 0; r < kRows; r++) {
+          partials[token * kRows + r] += W.product(blocks[r * kDepth + d], x);
+        }
       }
     }
   }
@@ -178,7 +187,8 @@ public void matvec<let kMatrices : uint, Before : IExpr, W : IWeights, After : I
     let first_share = Share<Before>(inputs[0], 0, chunk, thread);
     if (!kEarly || chunk > 0) tile = Tile<W>(weights, size, first_row, chunk + lane);
     [ForceUnroll] for (uint token = 0; token < kTokens; token++) {
-      stage(inputs[token], token == 0 ? first_share : Share<Before>(inputs[token], token, chunk, thread), token, chunk, thread);
+      stage(inputs[token], token == 0 ? first_share : Share<Before>(inputs[token], token, chunk, thread),
+            token, chunk, thread);
     }
     barrier();
 

@@ -12,12 +12,18 @@ static const float kPi = 3.141592653589793;
 public vector<bool, N> is_nan<let N : int>(vector<float, N> x) { return (asuint(x) & 0x7FFFFFFF) > 0x7F800000; }
 public bool is_nan(float x) { return (asuint(x) & 0x7FFFFFFF) > 0x7F800000; }
 bool4 is_infinite(float4 x) { return (asuint(x) & 0x7FFFFFFF) == 0x7F800000; }
-float4 with_sign_of(float4 magnitude, float4 x) { return asfloat(asuint(magnitude) ^ asuint(x) & 0x80000000); }
+float4 with_sign_of(float4 magnitude, float4 x) {
+  return asfloat(asuint(magnitude) ^ asuint(x) & 0x80000000);
+}
 
 public float maximum(float a, float b) { return is_nan(a) || is_nan(b) ? kNaN : max(a, b); }
 public float minimum(float a, float b) { return is_nan(a) || is_nan(b) ? kNaN : min(a, b); }
-public float4 maximum(float4 a, float4 b) { return select(or(is_nan(a), is_nan(b)), float4(kNaN), max(a, b)); }
-public float4 minimum(float4 a, float4 b) { return select(or(is_nan(a), is_nan(b)), float4(kNaN), min(a, b)); }
+public float4 maximum(float4 a, float4 b) {
+  return select(or(is_nan(a), is_nan(b)), float4(kNaN), max(a, b));
+}
+public float4 minimum(float4 a, float4 b) {
+  return select(or(is_nan(a), is_nan(b)), float4(kNaN), min(a, b));
+}
 
 // A GPU multiplies by the reciprocal, which is zero beyond 2^126.
 public float4 divide(float4 a, float4 b) {
@@ -36,7 +42,8 @@ public float4 round_even(float4 x) {
 // The built-in tanh overflows to NaN from about 44 on some drivers, and loses its digits near zero.
 public float4 hyperbolic_tangent(float4 x) {
   let square = x * x;
-  let series = x + x * square * (-1.0 / 3 + square * (2.0 / 15 + square * (-17.0 / 315 + square * (62.0 / 2835))));
+  let series =
+      x + x * square * (-1.0 / 3 + square * (2.0 / 15 + square * (-17.0 / 315 + square * (62.0 / 2835))));
   let decay = exp(-2 * abs(x));
   return select(abs(x) >= 0.25, with_sign_of((1 - decay) / (1 + decay), x), series);
 }
@@ -47,7 +54,8 @@ public float4 error_function(float4 x) {
   let series =
       1.1283791671 * x * (1 + s * (-1.0 / 3 + s * (1.0 / 10 + s * (-1.0 / 42 + s * (1.0 / 216 - s / 1320)))));
   let t = 1 / (1 + 0.3275911 * abs(x));
-  let tail = t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))));
+  let tail =
+      t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))));
   return select(abs(x) >= 0.5, with_sign_of(1 - tail * exp(-s), x), series);
 }
 
@@ -96,8 +104,8 @@ public float4 arctangent(float4 y, float4 x) {
   return select(or(is_nan(x), is_nan(y)), float4(kNaN), with_sign_of(angle, y));
 }
 
-// Integer division rounds toward minus infinity, and a zero divisor gives zero. Signed operands go by their magnitudes,
-// since Vulkan leaves their remainder undefined.
+// Integer division rounds toward minus infinity, and a zero divisor gives zero. Signed operands go by their
+// magnitudes, since Vulkan leaves their remainder undefined.
 public uint4 divide(uint4 a, uint4 b) { return select(b == 0, uint4(0), a / max(b, 1)); }
 public uint4 modulo(uint4 a, uint4 b) { return a % max(b, 1); }
 public int4 divide(int4 a, int4 b) {

@@ -11,7 +11,9 @@ public struct PagedCache {
   public Address keys, values, page_table, sequences, positions;
   public uint kv_heads, page_count, sequence_count, pages_per_sequence;
 
-  public uint sequence(uint token) { return sequence_count == 1 ? 0 : load_index(sequences, token, sequence_count); }
+  public uint sequence(uint token) {
+    return sequence_count == 1 ? 0 : load_index(sequences, token, sequence_count);
+  }
 
   // The positions that a token attends to, its own included. Padding has none.
   public uint length(uint token) {
@@ -24,5 +26,7 @@ public struct PagedCache {
     return ((page * kPageSize + position % kPageSize) * kv_heads + kv_head) * kHeadWidth * 2;
   }
 
-  static uint load_index(Address table, uint at, uint count) { return clamp(asint(table.load32(at * 4)), 0, int(count) - 1); }
+  static uint load_index(Address table, uint at, uint count) {
+    return clamp(asint(table.load32(at * 4)), 0, int(count) - 1);
+  }
 }

@@ -1,6 +1,6 @@
-// Draws a column from each row of scores, in two dispatches. `survey` spreads over the device and summarises each chunk
-// of a row. `draw` has one workgroup for a row, and reads only the chunks whose largest score can matter. Nothing is
-// sorted: each filter's threshold, and the draw itself, is a weighted selection.
+// Draws a column from each row of scores, in two dispatches. `survey` spreads over the device and summarises
+// each chunk of a row. `draw` has one workgroup for a row, and reads only the chunks whose largest score can
+// matter. Nothing is sorted: each filter's threshold, and the draw itself, is a weighted selection.
 module sample;
 
 __exported import expr;
@@ -47,8 +47,8 @@ groupshared Atomic<uint> live_count, candidate_count;
 
 enum Question { Count, Weight, Position };
 
-// The scores of one row from `threshold` on. They are read from the live chunks until they are few enough for a thread
-// to hold one each, which is what top-k and min-p usually leave.
+// The scores of one row from `threshold` on. They are read from the live chunks until they are few enough for
+// a thread to hold one each, which is what top-k and min-p usually leave.
 struct Candidates : IItems {
   Address scores;
   uint offset, chunks;
@@ -59,7 +59,9 @@ struct Candidates : IItems {
   Question question = Question.Count;
 
   uint quads() { return live * (kChunkColumns / 4); }
-  uint column_of(uint quad) { return live_chunks[quad / (kChunkColumns / 4)] * kChunkColumns + quad % (kChunkColumns / 4) * 4; }
+  uint column_of(uint quad) {
+    return live_chunks[quad / (kChunkColumns / 4)] * kChunkColumns + quad % (kChunkColumns / 4) * 4;
+  }
   float4 load(uint quad) { return asfloat(scores.load128(offset + column_of(quad) * 4)); }
 
   void answer(float4 values, uint4 columns, out uint4 keys, out uint4 weights) {
@@ -68,7 +70,9 @@ struct Candidates : IItems {
     weights = select(ordered(values) >= threshold, weights, uint4(0));
   }
 
-  void get(uint quad, out uint4 keys, out uint4 weights) { answer(load(quad), column_of(quad) + uint4(0, 1, 2, 3), keys, weights); }
+  void get(uint quad, out uint4 keys, out uint4 weights) {
+    answer(load(quad), column_of(quad) + uint4(0, 1, 2, 3), keys, weights);
+  }
 
   [mutating] uint ask(Question asked, Quota quota, uint thread) {
     question = asked;
@@ -101,7 +105,9 @@ struct Candidates : IItems {
     static const uint kAtOnce = SOFTWARE ? 1 : 8;
     for (uint first = thread; first < quads(); first += kAtOnce * kThreads) {
       float4 values[kAtOnce];
-      [ForceUnroll] for (uint i = 0; i < kAtOnce; i++) values[i] = load(min(first + i * kThreads, quads() - 1));
+      [ForceUnroll] for (uint i = 0; i < kAtOnce; i++) {
+        values[i] = load(min(first + i * kThreads, quads() - 1));
+      }
       [ForceUnroll] for (uint i = 0; i < kAtOnce; i++) {
         let quad = first + i * kThreads;
         let passes = ordered(values[i]) >= threshold;
@@ -137,19 +143,23 @@ public struct Sampler<E : IExpr> {
       let column = index % chunks() * kChunkColumns + (i * kTeam + thread % kTeam) * 4;
       let results = evaluate_at(before, row, min(column, (before.columns() - 1) & ~3u));
       let live = live_columns(column, before.columns());
-      values[i] = Pair(select(live, results.first, float4(-kInfinity)), select(live, results.second, float4(-kInfinity)));
-      let marked = select(or(unusable(values[i].first), unusable(values[i].second)), float4(kNaN), values[i].first);
+      values[i] = Pair(select(live, results.first, float4(-kInfinity)),
+                       select(live, results.second, float4(-kInfinity)));
+      let marked =
+          select(or(unusable(values[i].first), unusable(values[i].second)), float4(kNaN), values[i].first);
       own.top_score = maximum(own.top_score, asfloat(combine(Reduction.MaxFloat, asuint(marked))));
       own.top_logit = max(own.top_logit, asfloat(combine(Reduction.MaxFloat, asuint(values[i].second))));
     }
     own.top_score = team_max<kTeam>(own.top_score, thread);
     own.top_logit = team_max<kTeam>(own.top_logit, thread);
     [ForceUnroll] for (uint i = 0; i < kCount; i++) {
-      scores.store128((index * kChunkColumns + (i * kTeam + thread % kTeam) * 4) * 4, asuint(values[i].first));
+      scores.store128((index * kChunkColumns + (i * kTeam + thread % kTeam) * 4) * 4,
+                      asuint(values[i].first));
       own.weight += dot(settings.weigh(values[i].first, own.top_score), float4(1));
       own.logit_sum += dot(exp(values[i].second - own.top_logit), float4(1));
     }
-    let summary = float4(own.top_score, team_sum<kTeam>(own.weight, thread), own.top_logit, team_sum<kTeam>(own.logit_sum, thread));
+    let summary = float4(own.top_score, team_sum<kTeam>(own.weight, thread), own.top_logit,
+                         team_sum<kTeam>(own.logit_sum, thread));
     if (thread % kTeam == 0) summaries.store128(index * 16, asuint(summary));
   }
 
@@ -159,7 +169,8 @@ public struct Sampler<E : IExpr> {
     Summary whole = {};
     [ForceUnroll] for (uint i = 0; i < kCount; i++) {
       let chunk = i * kThreads + thread;
-      parts[i] = chunk < chunks() ? asfloat(summaries.load128((row * chunks() + chunk) * 16)) : float4(kNoScore, 0, kNoScore, 0);
+      parts[i] = chunk < chunks() ? asfloat(summaries.load128((row * chunks() + chunk) * 16))
+                                  : float4(kNoScore, 0, kNoScore, 0);
     }
     [ForceUnroll] for (uint i = 0; i < kCount; i++) {
       chunk_tops[i * kThreads + thread] = ordered(parts[i].xxxx).x;
@@ -191,7 +202,8 @@ public struct Sampler<E : IExpr> {
     let cuts_k = !greedy && settings.top_k >= 1 && settings.top_k < columns;
     let cuts_p = !greedy && settings.top_p < 1;
     let lightest = key_of_weight(greedy ? 1 : settings.min_p, settings, whole);
-    var candidates = Candidates(scores, row * chunks() * kChunkColumns * 4, chunks(), settings, whole.top_score, kWholeWeight / whole.weight);
+    var candidates = Candidates(scores, row * chunks() * kChunkColumns * 4, chunks(), settings,
+                                whole.top_score, kWholeWeight / whole.weight);
 
     // Each filter bounds the candidates from below, and then asks for its threshold; the draw comes last.
     uint answer = 0;
@@ -205,7 +217,8 @@ public struct Sampler<E : IExpr> {
         question = Question.Count;
         quota = { uint(settings.top_k), 0 };
       } else if (filter == 1) {
-        // Without top-k the total is known, and weights this small cannot all together make up what top_p leaves out.
+        // Without top-k the total is known, and weights this small cannot all together make up what top_p
+        // leaves out.
         bound = cuts_k ? 0 : key_of_weight((1 - settings.top_p) * whole.weight / columns, settings, whole);
         question = Question.Weight;
         quota = { cuts_k ? 1 : 1 + uint(settings.top_p * kWholeWeight), cuts_k ? settings.top_p : 0 };
@@ -217,7 +230,9 @@ public struct Sampler<E : IExpr> {
   }
 
   static uint key_of_weight(float weight, Settings settings, Summary whole) {
-    return weight > 0 ? ordered(float4(whole.top_score + (weight < 1 ? settings.temperature * log(weight) : 0))).x : 0;
+    return weight > 0
+               ? ordered(float4(whole.top_score + (weight < 1 ? settings.temperature * log(weight) : 0))).x
+               : 0;
   }
 
   public void draw(uint row, uint thread) {
@@ -228,7 +243,8 @@ public struct Sampler<E : IExpr> {
     if (!is_nan(whole.top_score) && whole.weight > 0) {
       let column = min(choose(row, settings, whole, thread), before.columns() - 1);
       choice = int(column);
-      log_probability = evaluate_at(before, row, column & ~3u).second[column % 4] - whole.top_logit - log(whole.logit_sum);
+      log_probability =
+          evaluate_at(before, row, column & ~3u).second[column % 4] - whole.top_logit - log(whole.logit_sum);
     }
     if (thread != 0) return;
     choices.store32(row * 4, asuint(choice));

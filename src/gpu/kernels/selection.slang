@@ -1,5 +1,5 @@
-// Weighted selection by a workgroup, without sorting: the largest key such that the items from it on weigh at least a
-// quota. Weights are integers, so their sums have no order, and their total is below 2^32.
+// Weighted selection by a workgroup, without sorting: the largest key such that the items from it on weigh at
+// least a quota. Weights are integers, so their sums have no order, and their total is below 2^32.
 module selection;
 
 import target;
@@ -27,7 +27,8 @@ public uint select_among_threads(uint key, uint weight, uint count, Quota quota,
       from_own += item.x >= key ? item.y : 0;
     }
   }
-  return team_reduce<kThreads>(Reduction.MaxUint, thread < count && from_own >= quota.of(total) ? key : 0, thread);
+  return team_reduce<kThreads>(Reduction.MaxUint, thread < count && from_own >= quota.of(total) ? key : 0,
+                               thread);
 }
 
 // Any number of items, four at a time.
@@ -39,7 +40,8 @@ public interface IItems {
 groupshared Atomic<uint> fine_bins[256];
 groupshared uint coarse_bins[16];
 
-// The highest of 16 bins at which the sum from the top reaches `missing`, which is left with what that bin must supply.
+// The highest of 16 bins at which the sum from the top reaches `missing`, which is left with what that bin
+// must supply.
 uint descend(uint bins[16], inout uint missing) {
   uint digit = 15;
   [ForceUnroll] for (uint i = 15; i > 0; i--) {
@@ -62,7 +64,9 @@ public uint radix_select<Items : IItems>(Items items, Quota quota, uint thread) 
       uint4 keys, weights;
       items.get(quad, keys, weights);
       [ForceUnroll] for (int i = 0; i < 4; i++) {
-        if (weights[i] > 0 && keys[i] >> shift >> 8 == prefix) fine_bins[keys[i] >> shift & 0xFF].add(weights[i]);
+        if (weights[i] > 0 && keys[i] >> shift >> 8 == prefix) {
+          fine_bins[keys[i] >> shift & 0xFF].add(weights[i]);
+        }
       }
     }
     barrier();

@@ -1,6 +1,7 @@
 // All that differs between targets and devices. Each helper has a plain form for devices without the feature.
-// The compiler defines a flag for each of the device's capabilities, SUBGROUP_SIZE (0 without subgroups), and UNROLL,
-// the attribute of loops over a tile in registers. A software renderer would take many seconds to compile those unrolled.
+// The compiler defines a flag for each of the device's capabilities, SUBGROUP_SIZE (0 without subgroups), and
+// UNROLL, the attribute of loops over a tile in registers. A software renderer would take many seconds to
+// compile those unrolled.
 module target;
 
 #if CUDA
@@ -39,9 +40,9 @@ public void release_next() {
 #endif
 }
 
-// With dependent launch, a kernel starts while those before it still run. Until it has called this, it may only read
-// what no earlier step of its plan writes. At least one of its workgroups must call it, or the next kernel would not
-// wait for those either.
+// With dependent launch, a kernel starts while those before it still run. Until it has called this, it may
+// only read what no earlier step of its plan writes. At least one of its workgroups must call it, or the next
+// kernel would not wait for those either.
 public void await_inputs() {
 #if DEPENDENT_LAUNCH
   cuda.await_inputs();
@@ -153,8 +154,9 @@ public extension Address {
 #endif
   }
 
-  // Workgroups of one dispatch can hand data on: each publishes its share and then arrives at a counter, and the last
-  // to arrive reads them all. Nobody waits. Without COHERENT_ACCESS, the reader must be a later dispatch.
+  // Workgroups of one dispatch can hand data on: each publishes its share and then arrives at a counter, and
+  // the last to arrive reads them all. Nobody waits. Without COHERENT_ACCESS, the reader must be a later
+  // dispatch.
 #if COHERENT_ACCESS
 #if CUDA
   public void publish(uint at, float value) { cuda.publish(pointer<float>(at), value); }
@@ -172,7 +174,8 @@ public extension Address {
   }
 #endif
 
-  // All of a workgroup's threads call it. The last of `expected` workgroups gets true, and resets the counter.
+  // All of a workgroup's threads call it. The last of `expected` workgroups gets true, and resets the
+  // counter.
   public bool arrive(uint at, uint expected, uint thread) {
     memory_barrier();
     if (thread == 0) {
@@ -224,7 +227,8 @@ public bool any_lane(bool condition) { return cuda.any_lane(condition); }
 public uint same_in_lanes(uint value) { return cuda.first_lane(value); }
 #elif SUBGROUP_SIZE
 public bool any_lane(bool condition) { return WaveActiveAnyTrue(condition); }
-// Tells the compiler that a subgroup's threads hold one value, so that it need not prepare for them to branch apart.
+// Tells the compiler that a subgroup's threads hold one value, so that it need not prepare for them to branch
+// apart.
 public uint same_in_lanes(uint value) { return WaveActiveMax(value); }
 #endif
 
@@ -255,14 +259,16 @@ public float2 unpack_halves(uint bits) {
 #endif
 }
 
-// The f16 nearest to each value. Hardware conversions may truncate, or be optimised away when they are undone at once.
+// The f16 nearest to each value. Hardware conversions may truncate, or be optimised away when they are undone
+// at once.
 public vector<uint, N> nearest_halves<let N : int>(vector<float, N> values) {
   let bits = asuint(values) & 0x7FFFFFFF;
   let normal = (bits - (112 << 23) + 0xFFF + (bits >> 13 & 1)) >> 13;
   // Adding a half leaves a subnormal's rounded bits at the bottom of the mantissa.
   let subnormal = asuint(asfloat(bits) + 0.5) & 0x7FF;
   let infinite = select(bits > 0x7F800000, vector<uint, N>(0x7E00), vector<uint, N>(0x7C00));
-  return asuint(values) >> 16 & 0x8000 | select(bits >= 0x477FF000, infinite, select(bits < 0x38800000, subnormal, normal));
+  return asuint(values) >> 16 & 0x8000 |
+         select(bits >= 0x477FF000, infinite, select(bits < 0x38800000, subnormal, normal));
 }
 
 public uint pack_halves(float2 values) {

@@ -1,6 +1,6 @@
-// Reductions over a team: a run of threads that starts at a multiple of its size. A team is the whole workgroup or a
-// power of two. All of the workgroup's threads must call these together, since a team wider than a subgroup meets at
-// a barrier.
+// Reductions over a team: a run of threads that starts at a multiple of its size. A team is the whole
+// workgroup or a power of two. All of the workgroup's threads must call these together, since a team wider
+// than a subgroup meets at a barrier.
 module team;
 
 import operations;
@@ -56,7 +56,9 @@ public uint team_reduce<let kTeam : uint>(Reduction reduction, uint value, uint 
   for (uint i = thread % kLanes; i < kTeam / kLanes; i += kLanes) {
     total = combine(reduction, total, subgroup_totals[thread / kTeam * (kTeam / kLanes) + i]);
   }
-  [ForceUnroll] for (uint mask = 1; mask < kLanes; mask *= 2) total = combine(reduction, total, lane_xor(total, mask));
+  [ForceUnroll] for (uint mask = 1; mask < kLanes; mask *= 2) {
+    total = combine(reduction, total, lane_xor(total, mask));
+  }
   return total;
 }
 

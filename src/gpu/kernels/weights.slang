@@ -10,9 +10,9 @@ public struct Block {
   public bool second = false;  // Of two zipped matrices.
 }
 
-// A matvec's input for one block: 32 int8 values, with their scale and their scaled sum, or else 8 f32 values.
-// In both weights and activations, the bytes of a word hold values 0, 2, 1 and 3, so that one mask picks a pair of
-// neighbours.
+// A matvec's input for one block: 32 int8 values, with their scale and their scaled sum, or else 8 f32
+// values. In both weights and activations, the bytes of a word hold values 0, 2, 1 and 3, so that one mask
+// picks a pair of neighbours.
 public struct Activations {
   public uint4 low, high;
   public float scale, sum;
@@ -53,14 +53,17 @@ public struct Floats<Q : IQuads> : IWeights {
 
   public static float product(Block block, Activations x) { return dot_floats<This>(block, x); }
   public static float4 decode(Block block, uint quad) { return asfloat(quad == 0 ? block.low : block.high); }
-  public static uint4 decode_halves(Block block, uint octet) { return pack_halves(decode(block, 0), decode(block, 1)); }
+  public static uint4 decode_halves(Block block, uint octet) {
+    return pack_halves(decode(block, 0), decode(block, 1));
+  }
 }
 
 float dot_floats<W : IWeights>(Block block, Activations x) {
   return dot(W.decode(block, 0), asfloat(x.low)) + dot(W.decode(block, 1), asfloat(x.high));
 }
 
-// Any type, strides and size. With kAligned, rows are contiguous runs of whole blocks from offsets that 4 divides.
+// Any type, strides and size. With kAligned, rows are contiguous runs of whole blocks from offsets that 4
+// divides.
 public struct Strided<T : IElement, let kAligned : bool> : IQuads {
   public Address address;
   public uint offset, row_stride, column_stride, inner;
@@ -86,7 +89,9 @@ public struct Computed<E : IExpr> : IQuads {
 public struct Decoded<W : IWeights> : IQuads {
   public W weights;
 
-  public float4 load(uint row, uint column) { return W.decode(weights.load(row, column / 32), column % 32 / 4); }
+  public float4 load(uint row, uint column) {
+    return W.decode(weights.load(row, column / 32), column % 32 / 4);
+  }
 }
 
 // A 16-bit type in contiguous rows of whole, aligned blocks.
@@ -116,8 +121,8 @@ public struct Packed<T : IElement, let kIsF16 : bool> : IWeights {
   }
 }
 
-// Two zipped matrices act as one of twice the rows: four of the first, the same four of the second, and so on.
-// Where 4 does not divide `rows`, the last row repeats.
+// Two zipped matrices act as one of twice the rows: four of the first, the same four of the second, and so
+// on. Where 4 does not divide `rows`, the last row repeats.
 bool is_second(uint row) { return row / 4 % 2 == 1; }
 uint unzipped(uint row, uint rows) { return min(row / 8 * 4 + row % 4, rows - 1); }
 
@@ -126,7 +131,9 @@ public struct Zipped<W : IWeights> : IWeights {
   public W first, second;
   public uint rows;
 
-  public Block load(uint row, uint block) { return (is_second(row) ? second : first).load(unzipped(row, rows), block); }
+  public Block load(uint row, uint block) {
+    return (is_second(row) ? second : first).load(unzipped(row, rows), block);
+  }
   public static float product(Block block, Activations x) { return W.product(block, x); }
   public static float4 decode(Block block, uint quad) { return W.decode(block, quad); }
   public static uint4 decode_halves(Block block, uint octet) { return W.decode_halves(block, octet); }
@@ -140,11 +147,14 @@ public struct ZippedMixed<A : IWeights, B : IWeights> : IWeights {
   public uint rows;
 
   public Block load(uint row, uint block) {
-    var loaded = is_second(row) ? second.load(unzipped(row, rows), block) : first.load(unzipped(row, rows), block);
+    var loaded =
+        is_second(row) ? second.load(unzipped(row, rows), block) : first.load(unzipped(row, rows), block);
     loaded.second = is_second(row);
     return loaded;
   }
-  public static float product(Block block, Activations x) { return block.second ? B.product(block, x) : A.product(block, x); }
+  public static float product(Block block, Activations x) {
+    return block.second ? B.product(block, x) : A.product(block, x);
+  }
   public static float4 decode(Block block, uint quad) {
     return block.second ? B.decode(block, quad) : A.decode(block, quad);
   }
