@@ -60,7 +60,7 @@ void Sampler::start(std::span<const int32_t> prompt, const Sampling& sampling, i
 std::vector<Sampler::Draw> Sampler::read(int64_t first, int64_t count) const {
   std::vector<Draw> draws(kRingSize);
   ring_.read_bytes(std::as_writable_bytes(std::span(draws)));
-  std::ranges::rotate(draws, draws.begin() + first % kRingSize);
+  std::rotate(draws.begin(), draws.begin() + first % kRingSize, draws.end());
   draws.resize(count);
   return draws;
 }

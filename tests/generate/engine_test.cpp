@@ -281,7 +281,8 @@ TEST(Engine, RefusesBadRequests) {
 TEST(Engine, StopsAtTheLimitAndAtAFullContext) {
   TinyModel model;
   Engine engine = cpu_engine(model.save(Files::Gguf), {.context = 64});
-  for (const auto& [limit, expected] : {std::pair<int64_t, size_t>(0, 0), {1, 1}, {14, 14}, {INT64_MAX, 14}}) {
+  for (const auto& [limit, expected] :
+       {std::pair<int64_t, size_t>(0, 0), {1, 1}, {14, 14}, {INT64_MAX, 14}}) {
     const Generation answer = engine.generate(prompt_of(50), {.max_tokens = limit});
     EXPECT_EQ(answer.tokens.size(), expected);
     EXPECT_EQ(answer.finish_reason, FinishReason::Length);

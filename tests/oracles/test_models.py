@@ -1,5 +1,6 @@
 """Whole models through the command line, against transformers in f32 and against llama.cpp."""
 
+import itertools
 import json
 import re
 import subprocess
@@ -44,7 +45,7 @@ RANDOM_MODELS = {
 PROMPT = PROSE[:200]
 
 
-@pytest.fixture(params=["cpu", "vulkan"])
+@pytest.fixture
 def device(request, rondo):
     devices = json.loads(rondo("devices", "--json").stdout)["devices"]
     if not any(device["id"].startswith(request.param) and not device.get("problem") for device in devices):
@@ -64,6 +65,7 @@ def smollm2_gguf(smollm2, smollm2_reference, tmp_path_factory):
     path.unlink()
 
 
+@pytest.mark.parametrize("device", ["cpu", "vulkan"], indirect=True)
 def test_smollm2_chats_as_in_transformers(rondo, smollm2, smollm2_reference, device):
     question = "Explain in a paragraph why the sky is blue."
     count = 48 if device == "cpu" else 8
@@ -95,8 +97,17 @@ def test_smollm2_gguf_continues_a_long_prompt(rondo, smollm2_gguf, smollm2_refer
     assert_matches(smollm2_reference, result, 16)
 
 
-@pytest.mark.parametrize("name", RANDOM_MODELS)
-@pytest.mark.parametrize("layout", ["sharded", "gguf"])
+# Compiling for a software renderer is slow, so Vulkan takes each architecture once.
+@pytest.mark.parametrize(
+    ("name", "layout", "device"),
+    [
+        *itertools.product(RANDOM_MODELS, ["sharded", "gguf"], ["cpu"]),
+        ("llama3", "gguf", "vulkan"),
+        ("qwen2", "sharded", "vulkan"),
+        ("qwen3", "sharded", "vulkan"),
+    ],
+    indirect=["device"],
+)
 def test_random_model_matches_transformers(rondo, tmp_path, name, layout, device):
     model_type, settings = RANDOM_MODELS[name]
     reference = save_random_model(tmp_path, model_type, max_shard_size="100KB", **settings)
@@ -143,7 +154,9 @@ def test_sampling_defaults_come_from_generation_config(rondo, tmp_path):
     assert_logprobs(logits, result, 0.025)
 
 
-@pytest.mark.parametrize("context", [33, 700])
+@pytest.mark.parametrize(
+    ("context", "device"), [(33, "cpu"), (700, "cpu"), (33, "vulkan")], indirect=["device"]
+)
 def test_perplexity_matches_transformers(rondo, tmp_path, context, device):
     reference = save_random_model(tmp_path, "qwen3", head_dim=32)
     (tmp_path / "text").write_text(PROSE[:3200])
