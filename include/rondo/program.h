@@ -63,6 +63,7 @@ class Program {
 
  private:
   class State;
+  friend struct ProgramAccess;
 
   static Tensor only_result(const std::vector<Tensor>& results);
   State& state();

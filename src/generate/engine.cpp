@@ -11,6 +11,7 @@
 #include "generate/sampler.h"
 #include "models/load.h"
 #include "plan/backend.h"
+#include "tensor/program_access.h"
 
 namespace rondo {
 namespace {
@@ -82,6 +83,8 @@ class Engine::State {
 
   void check_tokens(std::span<const int32_t> tokens) const;
   void check_request(std::span<const int32_t> prompt, const TokenRequest& request) const;
+  Program& prefill_program(int64_t size);
+  void prepare_programs(int64_t unread_tokens, bool decodes);
   void read_batch(std::span<const int32_t> sequence);
   bool read_prompt(std::span<const int32_t> prompt, const TokenRequest& request);
   std::optional<FinishReason> deliver(std::span<const Sampler::Draw> draws, const TokenRequest& request,
@@ -157,6 +160,22 @@ void Engine::State::check_request(std::span<const int32_t> prompt, const TokenRe
   check_tokens(prompt);
 }
 
+Program& Engine::State::prefill_program(int64_t size) {
+  if (!prefill_.contains(size)) prefill_[size] = compile([this, size] { trace_prefill(size); });
+  return prefill_[size];
+}
+
+// All that a request will run, so that on a first start their kernels compile side by side.
+void Engine::State::prepare_programs(int64_t unread_tokens, bool decodes) {
+  std::vector<Program*> programs;
+  for (int64_t left = unread_tokens; left > 0; left -= batch_size(left, model_.device)) {
+    programs.push_back(&prefill_program(batch_size(left, model_.device)));
+  }
+  programs.push_back(&first_token_);
+  if (decodes) programs.push_back(&decode_);
+  ProgramAccess::prepare_together(programs);
+}
+
 // Queues the next batch of `sequence`, which begins with the cached tokens.
 void Engine::State::read_batch(std::span<const int32_t> sequence) {
   const int64_t first = std::ssize(cached_);
@@ -170,8 +189,7 @@ void Engine::State::read_batch(std::span<const int32_t> sequence) {
   fields.back() = static_cast<int32_t>(tokens.size() - 1);
   batch_.write(fields);
 
-  if (!prefill_.contains(size)) prefill_[size] = compile([this, size] { trace_prefill(size); });
-  last_prefill_ = &prefill_[size];
+  last_prefill_ = &prefill_program(size);
   last_prefill_->run();
   cached_.insert(cached_.end(), tokens.begin(), tokens.end());
 }
@@ -221,6 +239,7 @@ Generation Engine::State::generate(std::span<const int32_t> prompt, const TokenR
   // The last token is always read, for its logits.
   cached_.erase(std::ranges::mismatch(cached_, prompt.first(prompt.size() - 1)).in1, cached_.end());
   Generation answer = {.finish_reason = FinishReason::Cancelled, .cached_tokens = std::ssize(cached_)};
+  prepare_programs(std::ssize(prompt) - answer.cached_tokens, limit > 1);
   sampler_.start(prompt, request.sampling, limit, request.end_tokens);
   if (!read_prompt(prompt, request)) return answer;
   first_token_.run();
@@ -228,7 +247,6 @@ Generation Engine::State::generate(std::span<const int32_t> prompt, const TokenR
   answer.prefill_seconds = seconds_since(start);
 
   std::optional<FinishReason> finish = deliver(draws, request, answer);
-  if (!finish && limit > 1) decode_.prepare();
   const Clock::time_point decode_start = Clock::now();
   while (!finish && std::ssize(answer.tokens) < limit) {
     if (request.cancelled && request.cancelled()) return answer;

@@ -67,18 +67,32 @@ class RecordedPlan final : public Executable {
  public:
   RecordedPlan(const Resources& resources, const Plan& plan, std::vector<Binding> bindings)
       : driver_(&resources.driver),
+        cache_(&resources.kernels),
+        submissions_(plan.submissions),
+        max_submission_seconds_(resources.target.max_submission_seconds),
         bindings_(std::move(bindings)),
         workspace_(resources.driver, resources.allocator) {
     generate_dispatches(resources, plan);
-    for (const Submission& submission : plan.submissions) record(submission);
-    if (plan.submissions.size() == 1) {
-      const double fitting = resources.target.max_submission_seconds / plan.submissions[0].seconds;
+    cache_->expect(launches_);
+  }
+
+  void finish() override {
+    if (finished_) return;
+    kernels_ = cache_->load(launches_);
+    for (size_t i = 0; i < dispatches_.size(); ++i) dispatches_[i].kernel = kernels_[i].get();
+    recordings_.clear();  // Those of an attempt that failed.
+    for (const Submission& submission : submissions_) record(submission);
+    if (submissions_.size() == 1) {
+      const double fitting = max_submission_seconds_ / submissions_[0].seconds;
       const auto repeats = static_cast<size_t>(std::clamp<double>(fitting, 1, kMaxRepeatsPerSubmission));
       repeated_.assign(repeats, recordings_[0].get());
     }
+    launches_ = std::vector<Launch>();
+    finished_ = true;
   }
 
   void run(int64_t repeats) override {
+    finish();
     if (!repeated_.empty()) {
       for (int64_t done = 0; done < repeats; done += std::ssize(repeated_)) {
         driver_->submit(std::span(repeated_).first(std::min(repeats - done, std::ssize(repeated_))));
@@ -94,6 +108,7 @@ class RecordedPlan final : public Executable {
   }
 
   std::vector<double> profile() override {
+    finish();
     const std::vector<double> seconds = driver_->time(dispatches_);
     std::vector<double> steps(first_dispatch_.size() - 1);
     for (size_t step = 0; step < steps.size(); ++step) {
@@ -113,21 +128,17 @@ class RecordedPlan final : public Executable {
     }
     Context context = {plan, addresses, driver_->capabilities(), resources.tuning, workspace_};
 
-    std::vector<Launch> launches;
     for (const Step& step : plan.steps) {
-      first_dispatch_.push_back(launches.size());
+      first_dispatch_.push_back(launches_.size());
       for (Launch& launch : generate(context, step)) {
         const bool barrier =
-            step.barrier || launch.uses_workspace || launches.size() > first_dispatch_.back();
+            step.barrier || launch.uses_workspace || launches_.size() > first_dispatch_.back();
         dispatches_.push_back(
             share_of({.arguments = launch.arguments, .barrier = barrier}, launch.workgroups, 0, 1));
-        launches.push_back(std::move(launch));
+        launches_.push_back(std::move(launch));
       }
     }
-    first_dispatch_.push_back(launches.size());
-
-    kernels_ = resources.kernels.load(launches);
-    for (size_t i = 0; i < dispatches_.size(); ++i) dispatches_[i].kernel = kernels_[i].get();
+    first_dispatch_.push_back(launches_.size());
   }
 
   void record(const Submission& submission) {
@@ -143,8 +154,13 @@ class RecordedPlan final : public Executable {
   }
 
   Driver* driver_;
+  KernelCache* cache_;
+  std::vector<Submission> submissions_;
+  double max_submission_seconds_;
   std::vector<Binding> bindings_;
   DeviceWorkspace workspace_;
+  std::vector<Launch> launches_;  // Until it is finished.
+  bool finished_ = false;
   std::vector<std::shared_ptr<const Kernel>> kernels_;
   std::vector<Dispatch> dispatches_;
   std::vector<size_t> first_dispatch_;  // For each step, and one more for the end.

@@ -1,8 +1,8 @@
 #include "gpu/kernel_cache.h"
 
 #include <algorithm>
-#include <string_view>
-#include <unordered_set>
+#include <numeric>
+#include <utility>
 
 #include "base/log.h"
 #include "base/parallel.h"
@@ -17,26 +17,40 @@ constexpr size_t kMaxKernels = 2048;
 KernelCache::KernelCache(Driver& driver)
     : driver_(&driver), compiler_(driver.capabilities().language, library_defines(driver.capabilities())) {}
 
-std::vector<std::shared_ptr<const Kernel>> KernelCache::load(std::span<const Launch> launches) {
-  std::unordered_set<std::string_view> seen;
+void KernelCache::expect(std::span<const Launch> launches) {
+  for (const Launch& launch : launches) {
+    if (entries_.contains(launch.source.text)) continue;
+    expected_.try_emplace(launch.source.text, Expected{launch.source.name, launch.shape});
+  }
+}
+
+void KernelCache::load_expected() {
   std::vector<KernelSource> sources;
   std::vector<KernelShape> shapes;
-  for (const Launch& launch : launches) {
-    if (entries_.contains(launch.source.text) || !seen.insert(launch.source.text).second) continue;
-    debug(Debug::Sources, "{}", launch.source.text);
-    sources.push_back(launch.source);
-    shapes.push_back(launch.shape);
+  for (const auto& [text, kernel] : std::exchange(expected_, {})) {
+    debug(Debug::Sources, "{}", text);
+    sources.push_back({kernel.name, text});
+    shapes.push_back(kernel.shape);
   }
+  const std::vector<std::vector<std::byte>> codes = compiler_.compile(sources);
 
-  if (!sources.empty()) {
-    const std::vector<std::vector<std::byte>> codes = compiler_.compile(sources);
-    std::vector<std::shared_ptr<const Kernel>> loaded(sources.size());
-    parallel_for(std::ssize(sources),
-                 [&](int64_t i) { loaded[i] = driver_->load(sources[i].name, codes[i], shapes[i]); });
-    for (size_t i = 0; i < sources.size(); ++i) entries_[sources[i].text].kernel = loaded[i];
-    loaded_count_ += std::ssize(sources);
-    driver_->save_pipelines();
-  }
+  // The longest start first, so that none is left to run alone at the end.
+  std::vector<size_t> order(sources.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, std::greater{}, [&](size_t i) { return codes[i].size(); });
+  std::vector<std::shared_ptr<const Kernel>> loaded(sources.size());
+  parallel_for(std::ssize(order), [&](int64_t turn) {
+    const size_t i = order[turn];
+    loaded[i] = driver_->load(sources[i].name, codes[i], shapes[i]);
+  });
+  for (size_t i = 0; i < sources.size(); ++i) entries_[sources[i].text] = {loaded[i], ++clock_};
+  loaded_count_ += std::ssize(sources);
+  driver_->save_pipelines();
+}
+
+std::vector<std::shared_ptr<const Kernel>> KernelCache::load(std::span<const Launch> launches) {
+  expect(launches);
+  if (!expected_.empty()) load_expected();
 
   std::vector<std::shared_ptr<const Kernel>> kernels;
   for (const Launch& launch : launches) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -18,6 +19,10 @@ class KernelCache {
  public:
   explicit KernelCache(Driver& driver);
 
+  // Has the next `load` compile these too, since one large batch keeps more cores busy than several small
+  // ones.
+  void expect(std::span<const Launch> launches);
+
   // A kernel for each launch. Those that are new are compiled and loaded in parallel.
   std::vector<std::shared_ptr<const Kernel>> load(std::span<const Launch> launches);
 
@@ -29,11 +34,18 @@ class KernelCache {
     int64_t last_use = 0;
   };
 
+  struct Expected {
+    std::string name;
+    KernelShape shape;
+  };
+
+  void load_expected();
   void evict();
 
   Driver* driver_;
   Compiler compiler_;
   std::unordered_map<std::string, Entry> entries_;
+  std::map<std::string, Expected> expected_;  // By source.
   int64_t loaded_count_ = 0;
   int64_t clock_ = 0;
 };

@@ -29,6 +29,10 @@ class Executable {
  public:
   virtual ~Executable() = default;
 
+  // Does what Backend::prepare put off, such as compiling, which the first run would do otherwise. Kernels of
+  // the executables that were prepared since are compiled along with its own.
+  virtual void finish() {}
+
   // Queues `repeats` runs, one after another, with no allocation or round trip between them.
   virtual void run(int64_t repeats) = 0;
 

@@ -145,7 +145,7 @@ std::unique_ptr<Executable> Runtime::record(const std::shared_ptr<const planner:
                                              : Binding{arenas[buffer.arena], buffer.arena_offset});
   }
   auto executable = backend_->prepare({planned, &plan}, std::move(bindings));
-  debug(Debug::Timings, "recorded {} steps in {:.2f} ms", plan.steps.size(), milliseconds_since(start));
+  debug(Debug::Timings, "prepared {} steps in {:.2f} ms", plan.steps.size(), milliseconds_since(start));
   return executable;
 }
 
@@ -161,11 +161,19 @@ Replay::~Replay() {
   if (runtime.replays_.empty()) runtime.arenas_.clear();
 }
 
-void Replay::prepare() {
-  if (executable_ != nullptr || plan().steps.empty()) return;
-  Runtime& runtime = Runtime::of(device_);
-  runtime.reserve_arenas(plan());
-  executable_ = runtime.record(planned_);
+void Replay::prepare() { prepare_together(std::array{this}); }
+
+void Replay::prepare_together(std::span<Replay* const> replays) {
+  for (const Replay* replay : replays) {
+    if (replay->executable_ == nullptr) Runtime::of(replay->device_).reserve_arenas(replay->plan());
+  }
+  for (Replay* replay : replays) {
+    if (replay->executable_ != nullptr || replay->plan().steps.empty()) continue;
+    replay->executable_ = Runtime::of(replay->device_).record(replay->planned_);
+  }
+  for (const Replay* replay : replays) {
+    if (replay->executable_ != nullptr) replay->executable_->finish();
+  }
 }
 
 void Replay::run(int64_t repeats) {

@@ -74,6 +74,8 @@ class Replay {
   const Plan& plan() const { return planned_->plan; }
 
   void prepare();
+  // As `prepare` on each, with their kernels compiled in one batch.
+  static void prepare_together(std::span<Replay* const> replays);
   void run(int64_t repeats);
   std::vector<double> profile();
   int64_t dispatches();

@@ -8,6 +8,7 @@
 #include "base/fail.h"
 #include "runtime/runtime.h"
 #include "tensor/access.h"
+#include "tensor/program_access.h"
 
 namespace rondo {
 namespace {
@@ -154,6 +155,13 @@ void Program::prepare(const std::vector<Tensor>& inputs) {
   Variant& variant = state().select(inputs);
   variant.load(inputs);
   variant.replay().prepare();
+}
+
+void ProgramAccess::prepare_together(std::span<Program* const> programs) {
+  std::vector<Replay*> replays;
+  replays.reserve(programs.size());
+  for (Program* program : programs) replays.push_back(&program->state().select({}).replay());
+  Replay::prepare_together(replays);
 }
 
 void Program::run(int64_t repeats) {

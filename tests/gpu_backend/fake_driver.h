@@ -16,6 +16,7 @@ class FakeDriver final : public Driver {
     std::multimap<std::string, std::string> code;  // By kernel family.
     std::map<std::string, KernelShape> shapes;     // By code.
     std::vector<std::vector<Dispatch>> submissions;
+    int64_t batches = 0;  // Of kernels.
     int64_t heaps = 0;
     int64_t heap_bytes = 0;
   };
@@ -41,7 +42,7 @@ class FakeDriver final : public Driver {
     notes_->shapes[text] = shape;
     return std::make_unique<Kernel>();
   }
-  void save_pipelines() override {}
+  void save_pipelines() override { ++notes_->batches; }
 
   std::unique_ptr<Recording> record(std::span<const Dispatch> dispatches) override {
     return std::make_unique<FakeRecording>(dispatches);

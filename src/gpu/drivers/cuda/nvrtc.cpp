@@ -119,6 +119,8 @@ std::vector<std::byte> run_nvrtc(const std::string& path, const std::string& nam
   for (const std::string& option : options) words.push_back(option.c_str());
   if (version >= Version(12, 6))
     words.push_back("--minimal");  // Without textures, its own header is shorter.
+  if (version >= Version(13, 0))
+    words.push_back("--no-cache");  // It would keep a second copy, through the driver.
   const nvrtcResult result =
       RONDO_FUNCTION(library, nvrtcCompileProgram)(program, static_cast<int>(words.size()), words.data());
 

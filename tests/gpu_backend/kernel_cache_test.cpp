@@ -1,0 +1,25 @@
+#include <gtest/gtest.h>
+
+#include "gpu_backend/fake_driver.h"
+#include "rondo/rondo.h"
+#include "tensor/program_access.h"
+
+namespace rondo::gpu {
+namespace {
+
+TEST(KernelCache, ProgramsPreparedTogetherCompileInOneBatch) {
+  FakeDriver::Notes notes;
+  const Tensor x = empty({4}, DType::F32, fake_device({}, notes));
+  Program add = compile([&] { x.add_(1); });
+  Program square = compile([&] { x.copy_(x * x); });
+  ProgramAccess::prepare_together(std::array{&add, &square, &add});
+  EXPECT_EQ(notes.code.size(), 2);
+
+  add.run();
+  square.run();
+  EXPECT_EQ(notes.submissions.size(), 2);
+  EXPECT_EQ(notes.batches, 1);
+}
+
+}  // namespace
+}  // namespace rondo::gpu
