@@ -1,10 +1,6 @@
 add_library(rondo_warnings INTERFACE)
 target_compile_options(rondo_warnings INTERFACE -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 
-# These define a name that a neighbour also defines.
-set(RONDO_UNJOINED
-    "plan/merge|simd/tiles|cpu/(dense|quantized)_product|io/safetensors|jinja/(.*parser|lexer|sequence_filters|methods|strings)")
-
 # rondo_join_folders(TARGET): under CMAKE_UNITY_BUILD, the sources of each folder are one translation unit.
 # CMake leaves out those that have options of their own.
 function(rondo_join_folders target)
@@ -14,11 +10,7 @@ function(rondo_join_folders target)
     cmake_path(ABSOLUTE_PATH source)
     cmake_path(GET source PARENT_PATH folder)
     cmake_path(GET folder FILENAME group)
-    if(source MATCHES "/(${RONDO_UNJOINED})\\.cpp$")
-      set_source_files_properties(${source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-    else()
-      set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
-    endif()
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
   endforeach()
 endfunction()
 

@@ -14,7 +14,7 @@ namespace {
 constexpr uint64_t kMaxKeys = 65536;
 constexpr uint64_t kMaxTensors = 1 << 20;
 constexpr uint64_t kMaxNameLength = 1024;
-constexpr uint32_t kMaxRank = 4;
+constexpr uint32_t kMaxGgufRank = 4;
 constexpr int64_t kDefaultAlignment = 32;
 
 struct TensorType {
@@ -159,8 +159,8 @@ class GgufReader {
   void read_tensor(int64_t alignment) {
     const std::string_view name = read_name();
     const auto rank = read<uint32_t>();
-    if (rank > kMaxRank)
-      fail("{}: tensor '{}' has {} axes, and the limit is {}", file.path(), name, rank, kMaxRank);
+    if (rank > kMaxGgufRank)
+      fail("{}: tensor '{}' has {} axes, and the limit is {}", file.path(), name, rank, kMaxGgufRank);
     Shape shape(rank);
     for (auto size = shape.rbegin(); size != shape.rend(); ++size) *size = read<int64_t>();
     const auto code = read<uint32_t>();

@@ -10,7 +10,6 @@
 namespace rondo::jinja {
 namespace {
 
-constexpr size_t npos = std::string_view::npos;
 constexpr std::string_view kDigits = "0123456789";
 // Of a width or a precision.
 constexpr size_t kMaxDigits = 4;

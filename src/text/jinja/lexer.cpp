@@ -4,13 +4,11 @@
 #include <charconv>
 
 #include "base/fail.h"
+#include "text/jinja/text.h"
 #include "text/jinja/unicode.h"
 
 namespace rondo::jinja {
 namespace {
-
-using Kind = Token::Kind;
-constexpr size_t npos = std::string_view::npos;
 
 // Longer symbols come before their prefixes.
 constexpr std::string_view kSymbols[] = {"//", "**", "==", "!=", "<=", ">=", "+", "-", "*",
@@ -46,7 +44,7 @@ class Lexer {
         read_tag(source_[tag + 1] == '%');
       }
     }
-    add(Kind::End, "");
+    add(Token::Kind::End, "");
     return std::move(tokens_);
   }
 
@@ -54,7 +52,7 @@ class Lexer {
   char byte(size_t at) const { return at < source_.size() ? source_[at] : '\0'; }
   bool has(size_t at, std::string_view text) const { return source_.substr(at).starts_with(text); }
   size_t after_sign(size_t at) const { return byte(at) == '-' || byte(at) == '+' ? at + 1 : at; }
-  void add(Kind kind, std::string_view text) { tokens_.push_back({kind, std::string(text), line_}); }
+  void add(Token::Kind kind, std::string_view text) { tokens_.push_back({kind, std::string(text), line_}); }
 
   void move_to(size_t at) {
     line_ += static_cast<int>(std::count(source_.begin() + at_, source_.begin() + at, '\n'));
@@ -86,7 +84,7 @@ class Lexer {
       const bool starts_line = last_line > 0 || at_ == 0 || source_[at_ - 1] == '\n';
       if (starts_line && skip_spaces(data, last_line) == data.size()) data = data.substr(0, last_line);
     }
-    if (!data.empty()) add(Kind::Data, data);
+    if (!data.empty()) add(Token::Kind::Data, data);
     move_to(tag);
   }
 
@@ -123,7 +121,7 @@ class Lexer {
     const int first_line = line_;
     const std::string_view opening = source_.substr(at_, 2);
     const std::string_view closing = is_block ? "%}" : "}}";
-    add(is_block ? Kind::BlockBegin : Kind::OutputBegin, opening);
+    add(is_block ? Token::Kind::BlockBegin : Token::Kind::OutputBegin, opening);
     move_to(after_sign(at_ + 2));
     open_braces_ = 0;
     while (true) {
@@ -132,7 +130,7 @@ class Lexer {
       if (open_braces_ == 0 && has(after_sign(at_), closing)) break;
       read_token();
     }
-    add(is_block ? Kind::BlockEnd : Kind::OutputEnd, closing);
+    add(is_block ? Token::Kind::BlockEnd : Token::Kind::OutputEnd, closing);
     close_tag(at_, is_block);
   }
 
@@ -144,14 +142,14 @@ class Lexer {
            (byte(end) == '_' || is_decimal(byte(end)) || is_alpha(decode(source_, end))))
       end = next_character(source_, end);
     if (end > at_) {
-      add(Kind::Name, source_.substr(at_, end - at_));
+      add(Token::Kind::Name, source_.substr(at_, end - at_));
       return move_to(end);
     }
     for (const std::string_view symbol : kSymbols) {
       if (!has(at_, symbol)) continue;
       if (symbol == "{") ++open_braces_;
       if (symbol == "}" && --open_braces_ < 0) break;
-      add(Kind::Symbol, symbol);
+      add(Token::Kind::Symbol, symbol);
       return move_to(at_ + symbol.size());
     }
     fail_at(line_, fmt::format("unexpected character '{}'", encode(decode(source_, at_))));
@@ -170,7 +168,7 @@ class Lexer {
       if ((byte(end) == 'e' || byte(end) == 'E') && is_decimal(byte(after_sign(end + 1))))
         end = skip_digits(after_sign(end + 1));
     }
-    add(end == whole_end ? Kind::Integer : Kind::Float, source_.substr(at_, end - at_));
+    add(end == whole_end ? Token::Kind::Integer : Token::Kind::Float, source_.substr(at_, end - at_));
     std::erase(tokens_.back().text, '_');
     move_to(end);
   }
@@ -186,7 +184,7 @@ class Lexer {
       }
     }
     if (at == source_.size()) fail_at(line_, "the string is never closed");
-    add(Kind::String, text);
+    add(Token::Kind::String, text);
     move_to(at + 1);
   }
 

@@ -14,8 +14,6 @@
 namespace rondo::jinja {
 namespace {
 
-constexpr size_t npos = std::string_view::npos;
-
 int64_t limit_of(const Value& argument) { return given(argument) ? argument.as_integer() : -1; }
 
 // self[start:end], for the methods that take such bounds.
@@ -184,7 +182,7 @@ Value get(const Value& self, const Arguments& arguments) {
   return arguments.positional.size() > 1 ? fallback : Value::none();
 }
 
-Value items(const Value& self, const Arguments& /*arguments*/) {
+Value dict_items(const Value& self, const Arguments& /*arguments*/) {
   Values pairs;
   for (const auto& [key, value] : self.entries()) pairs.emplace_back(Values{key, value}, Value::Kind::Tuple);
   return Value(std::move(pairs));
@@ -197,8 +195,8 @@ Value values(const Value& self, const Arguments& /*arguments*/) {
 }
 
 constexpr NamedBuiltin kDictMethods[] = {
-    {"copy", copy},     {"get", get},
-    {"items", items},   {"keys", [](const Value& self, const Arguments&) { return self.iterate(); }},
+    {"copy", copy},        {"get", get},
+    {"items", dict_items}, {"keys", [](const Value& self, const Arguments&) { return self.iterate(); }},
     {"values", values},
 };
 

@@ -9,8 +9,6 @@
 namespace rondo::jinja {
 namespace {
 
-using Kind = Statement::Kind;
-
 class StatementParser {
  public:
   explicit StatementParser(std::string_view source) : in_(lex(source)) {}
@@ -69,17 +67,17 @@ class StatementParser {
       return add_macro_body(statement, "endmacro");
     }
     if (word == "generation") {  // Marks the assistant's text for training; here it is only a scope.
-      statement.kind = Kind::With;
+      statement.kind = Statement::Kind::With;
       return add_last_body(statement, "endgeneration");
     }
     if (word != "break" && word != "continue")
       fail_at(statement.line, fmt::format("unexpected tag '{}'", word));
     if (!in_loop_) fail_at(statement.line, fmt::format("'{}' is outside a loop", word));
-    statement.kind = word == "break" ? Kind::Break : Kind::Continue;
+    statement.kind = word == "break" ? Statement::Kind::Break : Statement::Kind::Continue;
   }
 
   void if_tag(Statement& statement) {
-    statement.kind = Kind::If;
+    statement.kind = Statement::Kind::If;
     do {
       statement.expressions.push_back(in_.expression_list(false));
       add_body(statement, {"elif", "else", "endif"});
@@ -89,7 +87,7 @@ class StatementParser {
   }
 
   void for_tag(Statement& statement) {
-    statement.kind = Kind::For;
+    statement.kind = Statement::Kind::For;
     statement.expressions.push_back(in_.target());
     in_.expect("in");
     statement.expressions.push_back(in_.expression_list(false));
@@ -110,23 +108,23 @@ class StatementParser {
   void set_tag(Statement& statement) {
     statement.expressions.push_back(in_.target());
     if (in_.accept("=")) {
-      statement.kind = Kind::Set;
+      statement.kind = Statement::Kind::Set;
       statement.expressions.push_back(in_.expression_list());
     } else {
-      statement.kind = Kind::SetBlock;
+      statement.kind = Statement::Kind::SetBlock;
       statement.expressions.push_back(more_filters(in_.node(Expression::Kind::BlockText, {})));
       add_last_body(statement, "endset");
     }
   }
 
   void filter_tag(Statement& statement) {
-    statement.kind = Kind::FilterBlock;
+    statement.kind = Statement::Kind::FilterBlock;
     statement.expressions.push_back(more_filters(in_.filter(in_.node(Expression::Kind::BlockText, {}))));
     add_last_body(statement, "endfilter");
   }
 
   void with_tag(Statement& statement) {
-    statement.kind = Kind::With;
+    statement.kind = Statement::Kind::With;
     while (in_.peek().kind != Token::Kind::BlockEnd) {
       if (!statement.expressions.empty()) in_.expect(",");
       statement.expressions.push_back(in_.target());
@@ -137,7 +135,7 @@ class StatementParser {
   }
 
   void call_tag(Statement& statement) {
-    statement.kind = Kind::CallBlock;
+    statement.kind = Statement::Kind::CallBlock;
     Statement caller{.line = statement.line, .name = Value::string("caller")};
     if (in_.at("(")) add_parameters(caller);
     statement.expressions.push_back(in_.expression());
@@ -160,7 +158,7 @@ class StatementParser {
   }
 
   void add_macro_body(Statement& macro, std::string_view ender) {
-    macro.kind = Kind::Macro;
+    macro.kind = Statement::Kind::Macro;
     const size_t start = in_.position();
     const bool outer = std::exchange(in_loop_, false);
     add_last_body(macro, ender);

@@ -171,7 +171,7 @@ Value length(const Value& self, const Arguments& /*arguments*/) {
   return Value::integer(static_cast<int64_t>(self.length()));
 }
 
-constexpr NamedBuiltin kFilters[] = {
+constexpr NamedBuiltin kSequenceFilters[] = {
     {"batch", batch},
     {"count", length},
     {"dictsort", dictsort},
@@ -196,6 +196,6 @@ constexpr NamedBuiltin kFilters[] = {
 
 }  // namespace
 
-Builtin find_sequence_filter(std::string_view name) { return find_builtin(kFilters, name); }
+Builtin find_sequence_filter(std::string_view name) { return find_builtin(kSequenceFilters, name); }
 
 }  // namespace rondo::jinja

@@ -13,8 +13,6 @@
 namespace rondo::jinja {
 namespace {
 
-constexpr size_t npos = std::string_view::npos;
-
 std::string reversed_bytes(std::string_view text) {
   charge_bytes(text.size());
   return {text.rbegin(), text.rend()};

@@ -8,16 +8,14 @@
 namespace rondo::jinja {
 namespace {
 
-using Kind = Value::Kind;
-
-template <Kind... kinds>
+template <Value::Kind... kinds>
 Value is_kind(const Value& self, const Arguments& /*arguments*/) {
   return Value::boolean(((self.kind() == kinds) || ...));
 }
 
 template <bool wanted>
 Value is_constant(const Value& self, const Arguments& /*arguments*/) {
-  return Value::boolean(self.kind() == Kind::Bool && self.truthy() == wanted);
+  return Value::boolean(self.kind() == Value::Kind::Bool && self.truthy() == wanted);
 }
 
 template <Operator op>
@@ -48,18 +46,19 @@ Value is_same(const Value& self, const Arguments& arguments) {
 // Jinja's undefined value behaves as an empty container, so it is iterable and a sequence.
 constexpr NamedBuiltin kTests[] = {
     {"defined", [](const Value& self, const Arguments&) { return Value::boolean(!self.is_undefined()); }},
-    {"undefined", is_kind<Kind::Undefined>},
-    {"none", is_kind<Kind::None>},
-    {"string", is_kind<Kind::String, Kind::Markup>},
-    {"mapping", is_kind<Kind::Dict>},
-    {"iterable", is_kind<Kind::Undefined, Kind::String, Kind::Markup, Kind::List, Kind::Tuple, Kind::Dict,
-                         Kind::Generator>},
-    {"sequence", is_kind<Kind::Undefined, Kind::String, Kind::Markup, Kind::List, Kind::Tuple, Kind::Dict>},
-    {"boolean", is_kind<Kind::Bool>},
-    {"integer", is_kind<Kind::Int>},
-    {"float", is_kind<Kind::Float>},
-    {"number", is_kind<Kind::Bool, Kind::Int, Kind::Float>},
-    {"escaped", is_kind<Kind::Markup>},
+    {"undefined", is_kind<Value::Kind::Undefined>},
+    {"none", is_kind<Value::Kind::None>},
+    {"string", is_kind<Value::Kind::String, Value::Kind::Markup>},
+    {"mapping", is_kind<Value::Kind::Dict>},
+    {"iterable", is_kind<Value::Kind::Undefined, Value::Kind::String, Value::Kind::Markup, Value::Kind::List,
+                         Value::Kind::Tuple, Value::Kind::Dict, Value::Kind::Generator>},
+    {"sequence", is_kind<Value::Kind::Undefined, Value::Kind::String, Value::Kind::Markup, Value::Kind::List,
+                         Value::Kind::Tuple, Value::Kind::Dict>},
+    {"boolean", is_kind<Value::Kind::Bool>},
+    {"integer", is_kind<Value::Kind::Int>},
+    {"float", is_kind<Value::Kind::Float>},
+    {"number", is_kind<Value::Kind::Bool, Value::Kind::Int, Value::Kind::Float>},
+    {"escaped", is_kind<Value::Kind::Markup>},
     {"callable", is_callable},
     {"true", is_constant<true>},
     {"false", is_constant<false>},

@@ -9,6 +9,8 @@
 
 namespace rondo::jinja {
 
+inline constexpr size_t npos = std::string_view::npos;
+
 // Bytes that each remember whether they are trusted. Growing past kMaxTextBytes throws Error.
 class Text {
  public:
