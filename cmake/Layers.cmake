@@ -1,5 +1,9 @@
 add_library(rondo_warnings INTERFACE)
 target_compile_options(rondo_warnings INTERFACE -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+if(CMAKE_UNITY_BUILD)
+  # Joined files set these off falsely. The release build compiles each file alone, and keeps them.
+  target_compile_options(rondo_warnings INTERFACE -Wno-shadow -Wno-subobject-linkage)
+endif()
 
 # rondo_join_folders(TARGET): under CMAKE_UNITY_BUILD, the sources of each folder are one translation unit.
 # CMake leaves out those that have options of their own.
