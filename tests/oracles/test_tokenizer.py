@@ -135,7 +135,8 @@ def byte_level_gguf(path, tokenizer, pre, **keys):
     added = tokenizer.get_added_tokens_decoder()
     ids = range(tokenizer.get_vocab_size())
     kinds = {
-        id: gguf.TokenType.CONTROL if token.special else gguf.TokenType.USER_DEFINED for id, token in added.items()
+        id: gguf.TokenType.CONTROL if token.special else gguf.TokenType.USER_DEFINED
+        for id, token in added.items()
     }
     return write_gguf(
         path,
@@ -223,7 +224,11 @@ def convert(pieces, metaspace=None, byte_fallback=True, fuse_unk=True):
     """Llama 2's tokenizer.json or, given a Metaspace, Mistral's."""
     vocab = {pieces.id_to_piece(id): id for id in range(len(pieces))}
     cuts = [(token[:at], token[at:]) for token in vocab for at in range(1, len(token))]
-    merges = [(left, right) for left, right in cuts if left in vocab and right in vocab and left + right not in CONTROL]
+    merges = [
+        (left, right)
+        for left, right in cuts
+        if left in vocab and right in vocab and left + right not in CONTROL
+    ]
     tokenizer = Tokenizer(
         models.BPE(
             vocab,
@@ -245,7 +250,9 @@ def convert(pieces, metaspace=None, byte_fallback=True, fuse_unk=True):
     else:
         tokenizer.normalizer = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])
     tokenizer.add_special_tokens(["<unk>", "<s>", "</s>"])
-    tokenizer.post_processor = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", vocab["<s>"])])
+    tokenizer.post_processor = processors.TemplateProcessing(
+        single="<s> $A", special_tokens=[("<s>", vocab["<s>"])]
+    )
     return tokenizer
 
 
@@ -287,8 +294,12 @@ def test_other_splits(probe, tmp_path):
         "merged_with_next",
         "contiguous",
     ]
-    splits = [split_then_bytes(r"[\se]", behavior, invert) for behavior in behaviors for invert in (False, True)]
-    splits.append(pre_tokenizers.Sequence([pre_tokenizers.Digits(), pre_tokenizers.ByteLevel(add_prefix_space=True)]))
+    splits = [
+        split_then_bytes(r"[\se]", behavior, invert) for behavior in behaviors for invert in (False, True)
+    ]
+    splits.append(
+        pre_tokenizers.Sequence([pre_tokenizers.Digits(), pre_tokenizers.ByteLevel(add_prefix_space=True)])
+    )
     oracle = train_byte_level(None)
     for oracle.pre_tokenizer in splits:
         check(probe, save(oracle, tmp_path), oracle, TEXTS[::3])
@@ -299,7 +310,9 @@ def test_characters_are_classed_and_composed_alike(probe, tmp_path):
     characters = [chr(code) for code in range(0x30000)]
     known = [c for c in characters if unicodedata.ucd_3_2_0.category(c) not in ("Cn", "Cs", "Co")]
     known = [
-        c for i, c in enumerate(known) if i % 50 == 0 or not unicodedata.name(c, "").startswith(("CJK U", "HANGUL S"))
+        c
+        for i, c in enumerate(known)
+        if i % 50 == 0 or not unicodedata.name(c, "").startswith(("CJK U", "HANGUL S"))
     ]
     text = "".join(f"e{c} {c}1{c}.{unicodedata.normalize('NFD', c)}\u0323\n" for c in known)
     oracle = train_byte_level(split_then_bytes(QWEN2), normalizers.NFC())
@@ -361,7 +374,10 @@ def test_user_text_encodes_as_if_joined_but_holds_no_control_token(probe, pieces
         model = save(oracle, tmp_path)
         chats = [[("<s>user e", True), (text, False), (" </s>\n", True)] for text in PLAIN_TEXTS]
         for chat, answer in zip(chats, probe(model, chats), strict=True):
-            assert answer.tokens == oracle.encode("".join(text for text, _ in chat), add_special_tokens=False).ids
+            assert (
+                answer.tokens
+                == oracle.encode("".join(text for text, _ in chat), add_special_tokens=False).ids
+            )
 
         oracle.encode_special_tokens = True
         for text, answer in zip(TEXTS, probe(model, [[(text, False)] for text in TEXTS]), strict=True):
