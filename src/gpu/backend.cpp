@@ -2,11 +2,16 @@
 
 #include <algorithm>
 #include <cstring>
+#include <iterator>
 
 #include "base/arithmetic.h"
+#include "base/log.h"
 #include "base/parallel.h"
+#include "gpu/dry_run.h"
 #include "gpu/executable.h"
 #include "gpu/repack.h"
+#include "gpu/tuning_settings.h"
+#include "rondo/error.h"
 
 namespace rondo::gpu {
 namespace {
@@ -14,16 +19,26 @@ namespace {
 // One thread's share of an upload. A single thread fills staging memory more slowly than the bus empties it.
 constexpr int64_t kFillBytes = 512 * kKiB;
 
-class GpuBackend final : public Backend {
+class DriverBackend final : public GpuBackend {
  public:
-  explicit GpuBackend(std::unique_ptr<Driver> driver)
+  explicit DriverBackend(std::unique_ptr<Driver> driver)
       : driver_(std::move(driver)),
         target_(make_target(driver_->capabilities(), driver_->info().kind)),
+        tuning_(choose_tuning(driver_->info(), driver_->capabilities())),
         allocator_(*driver_),
         kernels_(*driver_) {}
 
   const DeviceInfo& info() const override { return driver_->info(); }
   const Target& target() const override { return target_; }
+  const Capabilities& capabilities() const override { return driver_->capabilities(); }
+  const Tuning& tuning() const override { return tuning_; }
+
+  void set_tuning(const Tuning& tuning, std::vector<Tuning> upcoming) override {
+    validate_tuning(tuning, capabilities());
+    for (const Tuning& other : upcoming) validate_tuning(other, capabilities());
+    tuning_ = tuning;
+    upcoming_ = std::move(upcoming);
+  }
 
   std::shared_ptr<Buffer> allocate(int64_t bytes) override { return allocator_.allocate(bytes); }
 
@@ -60,8 +75,8 @@ class GpuBackend final : public Backend {
 
   std::unique_ptr<Executable> prepare(std::shared_ptr<const Plan> plan,
                                       std::vector<Binding> bindings) override {
-    const Tuning tuning = choose_tuning(driver_->capabilities());
-    return record_plan({*driver_, allocator_, kernels_, target_, tuning}, *plan, std::move(bindings));
+    if (!upcoming_.empty()) compile_ahead(*plan);
+    return record_plan({*driver_, allocator_, kernels_, target_, tuning_}, *plan, std::move(bindings));
   }
 
   void synchronize() override { driver_->wait(); }
@@ -71,6 +86,24 @@ class GpuBackend final : public Backend {
   int64_t kernel_count() const override { return kernels_.loaded_count(); }
 
  private:
+  // A tuning that fails here fails again when it is set, which is the time to say so.
+  void compile_ahead(const Plan& plan) {
+    const auto attempt = [](const auto& work) {
+      try {
+        work();
+      } catch (const Error& error) {
+        debug(Debug::Timings, "not compiled ahead: {}", error.what());
+      }
+    };
+    std::vector<Launch> launches = dry_run(plan, capabilities(), tuning_).launches;
+    for (const Tuning& tuning : upcoming_) {
+      attempt([&] {
+        std::ranges::move(dry_run(plan, capabilities(), tuning).launches, std::back_inserter(launches));
+      });
+    }
+    attempt([&] { kernels_.load(launches); });
+  }
+
   // Driver::upload, with each piece filled on several threads.
   void upload(const Buffer& to, int64_t offset, int64_t bytes, int64_t granule, const Driver::Fill& fill) {
     if (bytes == 0) return;
@@ -85,6 +118,8 @@ class GpuBackend final : public Backend {
 
   std::unique_ptr<Driver> driver_;
   Target target_;
+  Tuning tuning_;
+  std::vector<Tuning> upcoming_;
   Allocator allocator_;
   KernelCache kernels_;
 };
@@ -107,7 +142,7 @@ Target make_target(const Capabilities& capabilities, DeviceKind kind) {
 }
 
 std::shared_ptr<Backend> make_backend(std::unique_ptr<Driver> driver) {
-  return std::make_shared<GpuBackend>(std::move(driver));
+  return std::make_shared<DriverBackend>(std::move(driver));
 }
 
 }  // namespace rondo::gpu

@@ -1,20 +1,11 @@
 #include "gpu/tuning.h"
 
-#include <algorithm>
 #include <array>
-#include <charconv>
-#include <cstdlib>
-#include <string_view>
-#include <utility>
-
-#include "base/fail.h"
 
 namespace rondo::gpu {
 namespace {
 
-using Field = std::pair<std::string_view, int Tuning::*>;
-
-constexpr auto kFields = std::to_array<Field>({
+constexpr auto kFields = std::to_array<TuningField>({
     {"multiprocessors", &Tuning::multiprocessors},
     {"matvec_threads", &Tuning::matvec_threads},
     {"matvec_workgroups", &Tuning::matvec_workgroups},
@@ -39,20 +30,6 @@ constexpr auto kFields = std::to_array<Field>({
     {"attention_tile_keys", &Tuning::attention_tile_keys},
     {"attention_stages", &Tuning::attention_stages},
 });
-
-void apply(std::string_view setting, Tuning& tuning) {
-  const size_t equals = setting.find('=');
-  const auto* field = std::ranges::find(kFields, setting.substr(0, equals), &Field::first);
-  if (equals == std::string_view::npos || field == kFields.end()) {
-    fail("RONDO_TUNING: '{}' is not NAME=NUMBER with a known name", setting);
-  }
-  int& value = tuning.*field->second;
-  const char* end = setting.data() + setting.size();
-  const auto parsed = std::from_chars(setting.data() + equals + 1, end, value);
-  if (parsed.ec != std::errc() || parsed.ptr != end || value < 1) {
-    fail("RONDO_TUNING: '{}' needs a positive whole number", setting);
-  }
-}
 
 // Both measured on an H100.
 constexpr Tuning kVulkan = {
@@ -131,7 +108,9 @@ constexpr Tuning kSoftware = {
 
 }  // namespace
 
-Tuning choose_tuning(const Capabilities& capabilities) {
+std::span<const TuningField> tuning_fields() { return kFields; }
+
+Tuning default_tuning(const Capabilities& capabilities) {
   Tuning tuning = capabilities.language == Language::Cuda ? kCuda : kVulkan;
   if (capabilities.software) {
     tuning = kSoftware;
@@ -145,12 +124,6 @@ Tuning choose_tuning(const Capabilities& capabilities) {
   // Narrow subgroups hold as many sums in each thread only with smaller shares of a tile.
   if (!capabilities.software && capabilities.subgroup_size < 32)
     tuning.matmul_subgroups_down = tuning.matmul_subgroups_across = 4;
-  const char* chosen = std::getenv("RONDO_TUNING");
-  for (std::string_view rest = chosen != nullptr ? chosen : ""; !rest.empty();) {
-    const size_t end = std::min(rest.find(','), rest.size());
-    apply(rest.substr(0, end), tuning);
-    rest.remove_prefix(std::min(end + 1, rest.size()));
-  }
   return tuning;
 }
 

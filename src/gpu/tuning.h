@@ -1,5 +1,9 @@
 #pragma once
 
+#include <span>
+#include <string_view>
+#include <utility>
+
 #include "gpu/capabilities.h"
 
 namespace rondo::gpu {
@@ -39,7 +43,10 @@ struct Tuning {
   int attention_stages = 0;
 };
 
-// The defaults for a class of device. RONDO_TUNING="matvec_threads=256,matmul_stages=2" overrides them.
-Tuning choose_tuning(const Capabilities& capabilities);
+using TuningField = std::pair<std::string_view, int Tuning::*>;
+std::span<const TuningField> tuning_fields();
+
+// The defaults for a class of device. gpu/tuning_settings.h changes them.
+Tuning default_tuning(const Capabilities& capabilities);
 
 }  // namespace rondo::gpu

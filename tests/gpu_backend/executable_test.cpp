@@ -1,8 +1,5 @@
 #include <gmock/gmock.h>
 
-#include <cstdlib>
-
-#include "gpu/tuning.h"
 #include "gpu_backend/fake_driver.h"
 #include "rondo/rondo.h"
 
@@ -35,19 +32,6 @@ TEST(Executable, ACostlyStepIsCutIntoRangesOfWorkgroups) {
     EXPECT_EQ(submission[0].arguments[1], done);
   }
   EXPECT_EQ(done, 4096 / 32 * 4096 / 64);
-}
-
-TEST(Tuning, OverridesAreAppliedOrRefused) {
-  const auto tuned = [](const char* text) {
-    setenv("RONDO_TUNING", text, 1);
-    const std::shared_ptr<void> restore(nullptr, [](void*) { unsetenv("RONDO_TUNING"); });
-    return choose_tuning({});
-  };
-  EXPECT_EQ(tuned("matvec_threads=64,attention_heads=2").matvec_threads, 64);
-  EXPECT_EQ(tuned("matvec_threads=64,attention_heads=2").attention_heads, 2);
-  for (const char* bad : {"threads=64", "matvec_threads", "matvec_threads=0", "matvec_threads=6x"}) {
-    EXPECT_THAT([&] { tuned(bad); }, testing::ThrowsMessage<Error>(testing::HasSubstr(bad)));
-  }
 }
 
 }  // namespace

@@ -1,0 +1,210 @@
+#include "gpu/tuning_settings.h"
+
+#include <algorithm>
+#include <bit>
+#include <cerrno>
+#include <charconv>
+#include <cstdio>
+#include <system_error>
+
+#include "base/fail.h"
+#include "base/files.h"
+#include "base/log.h"
+#include "base/strings.h"
+#include "base/system.h"
+#include "gpu/disk_cache.h"
+#include "gpu/generator/launch.h"
+
+namespace rondo::gpu {
+namespace {
+
+constexpr int kMaxValue = 65536;
+constexpr int64_t kMaxFileBytes = 4096;
+
+// Checks fields one at a time, and names the one that is wrong.
+class Rules {
+ public:
+  using Field = int Tuning::*;
+
+  explicit Rules(const Tuning& tuning) : tuning_(&tuning) {}
+
+  void require(Field field, bool holds, std::string_view what) const {
+    if (holds) return;
+    fail("{}={} must be {}", std::ranges::find(tuning_fields(), field, &TuningField::second)->first,
+         tuning_->*field, what);
+  }
+
+  void between(Field field, int lowest, int highest) const {
+    const int value = tuning_->*field;
+    require(field, value >= lowest && value <= highest, fmt::format("from {} to {}", lowest, highest));
+  }
+
+  void power_of_two(Field field, int lowest, int highest) const {
+    const int value = tuning_->*field;
+    require(field, value >= lowest && value <= highest && std::has_single_bit<unsigned>(value),
+            fmt::format("a power of two from {} to {}", lowest, highest));
+  }
+
+ private:
+  const Tuning* tuning_;
+};
+
+void validate_matvec(const Tuning& tuning, const Capabilities& capabilities) {
+  const Rules rules(tuning);
+  const int lanes = std::max(capabilities.subgroup_size, 32);
+  for (const Rules::Field threads : {&Tuning::matvec_threads, &Tuning::wide_matvec_threads}) {
+    rules.between(threads, 32, 1024);
+    rules.require(threads, tuning.*threads < lanes || tuning.*threads % lanes == 0,
+                  fmt::format("a multiple of {}", lanes));
+  }
+  for (const Rules::Field words : {&Tuning::matvec_words, &Tuning::wide_matvec_words})
+    rules.between(words, 1, 192);
+  for (const Rules::Field count : {&Tuning::matvec_workgroups, &Tuning::wide_matvec_workgroups})
+    rules.between(count, 1, 1024);
+  rules.between(&Tuning::matvec_registers, 24, 256);
+}
+
+// Tiles and grids are halved for small products, and must stay whole.
+void validate_matmul(const Tuning& tuning, const Capabilities& capabilities) {
+  const Rules rules(tuning);
+  rules.power_of_two(&Tuning::matmul_rows, 8, 256);
+  rules.power_of_two(&Tuning::matmul_outputs, 8, 256);
+  rules.power_of_two(&Tuning::matmul_inner, 32, 128);
+  rules.power_of_two(&Tuning::matmul_subgroups_down, 1, 16);
+  rules.power_of_two(&Tuning::matmul_subgroups_across, 1, 16);
+  rules.between(&Tuning::matmul_stages, 1, 2);
+
+  const auto [m, n, k] = capabilities.matrix_shape;
+  if (m == 0) return;
+  rules.require(
+      &Tuning::matmul_rows, tuning.matmul_rows % (tuning.matmul_subgroups_down * m) == 0,
+      fmt::format("a multiple of matmul_subgroups_down={} times the {} rows of the device's matrices",
+                  tuning.matmul_subgroups_down, m));
+  rules.require(
+      &Tuning::matmul_outputs, tuning.matmul_outputs % (tuning.matmul_subgroups_across * n) == 0,
+      fmt::format("a multiple of matmul_subgroups_across={} times the {} columns of the device's matrices",
+                  tuning.matmul_subgroups_across, n));
+  // A thread stages 8 values of a row, and a workgroup may shrink to one subgroup.
+  rules.require(&Tuning::matmul_inner, tuning.matmul_inner <= 8 * capabilities.subgroup_size,
+                fmt::format("at most 8 for each of a subgroup's {} lanes", capabilities.subgroup_size));
+}
+
+void validate_attention(const Tuning& tuning, const Capabilities& capabilities) {
+  const Rules rules(tuning);
+  rules.power_of_two(&Tuning::attention_threads, 8, 1024);
+  rules.between(&Tuning::attention_heads, 1, 16);
+  rules.between(&Tuning::attention_workgroups, 1, 1024);
+  rules.between(&Tuning::attention_registers, 24, 256);
+  // The keys of a team, and those of a tile, lie in one page.
+  rules.power_of_two(&Tuning::attention_keys, 1, 32);
+  rules.power_of_two(&Tuning::attention_tile_keys, 1, 64);
+  rules.power_of_two(&Tuning::attention_subgroups, 1, 32);
+  rules.between(&Tuning::attention_stages, 1, 2);
+
+  if (capabilities.matrix_shape[0] == 0) return;
+  // A thread stages at most 32 words of a tile, and the widest key has as many.
+  const int keys = std::max(tuning.attention_tile_keys, 2 * capabilities.matrix_shape[1]);
+  rules.require(&Tuning::attention_subgroups, tuning.attention_subgroups * capabilities.subgroup_size >= keys,
+                fmt::format("enough to have a thread for each of a tile's {} keys", keys));
+}
+
+void apply(std::string_view setting, Tuning& tuning) {
+  const size_t equals = setting.find('=');
+  const auto field = std::ranges::find(tuning_fields(), setting.substr(0, equals), &TuningField::first);
+  if (equals == std::string_view::npos || field == tuning_fields().end())
+    fail("'{}' is not NAME=NUMBER with a known name", setting);
+  const char* end = setting.data() + setting.size();
+  const auto parsed = std::from_chars(setting.data() + equals + 1, end, tuning.*field->second);
+  if (parsed.ec != std::errc() || parsed.ptr != end) fail("'{}' needs a whole number", setting);
+}
+
+// Of all that decides whether stored settings still apply.
+Digest key_of(const DeviceInfo& device, const Capabilities& capabilities) {
+  Digest key = Digest().with(device.name).with(device.id.substr(0, device.id.find(':')));
+  for (const auto& [name, value] : library_defines(capabilities)) key = key.with(name).with(value);
+  for (const int size : capabilities.matrix_shape) key = key.with(std::to_string(size));
+  for (const auto& [name, text] : kernel_library()) key = key.with(name).with(text);
+  return key.with(settings_between({}, default_tuning(capabilities)));
+}
+
+// The settings, and on a second line their digest under the key.
+std::string file_contents(const Digest& key, std::string_view settings) {
+  return fmt::format("{}\n{}\n", settings, key.with(settings).hex());
+}
+
+Tuning stored_or_default(const DeviceInfo& device, const Capabilities& capabilities) {
+  const Tuning defaults = default_tuning(capabilities);
+  try {
+    const std::string path = stored_tuning_path(device, capabilities);
+    if (!is_file(path)) return defaults;
+    const std::string contents = file_size(path) <= kMaxFileBytes ? read_file(path) : "";
+    const std::string settings = contents.substr(0, contents.find('\n'));
+    if (contents != file_contents(key_of(device, capabilities), settings))
+      fail("{} is damaged, or is for another device", path);
+    const Tuning stored = with_settings(defaults, settings, capabilities);
+    debug(Debug::Devices, "stored tuning: {}", settings);
+    return stored;
+  } catch (const Error& error) {
+    debug(Debug::Devices, "stored tuning is ignored: {}", error.what());
+    return defaults;
+  }
+}
+
+}  // namespace
+
+void validate_tuning(const Tuning& tuning, const Capabilities& capabilities) {
+  for (const auto& [name, field] : tuning_fields()) Rules(tuning).between(field, 0, kMaxValue);
+  Rules(tuning).between(&Tuning::multiprocessors, 1, kMaxValue);
+  validate_matvec(tuning, capabilities);
+  validate_matmul(tuning, capabilities);
+  validate_attention(tuning, capabilities);
+}
+
+Tuning with_settings(Tuning tuning, std::string_view settings, const Capabilities& capabilities) {
+  if (settings.empty()) return tuning;
+  while (!settings.empty()) {
+    const size_t end = std::min(settings.find(','), settings.size());
+    apply(trim(settings.substr(0, end)), tuning);
+    settings.remove_prefix(std::min(end + 1, settings.size()));
+  }
+  validate_tuning(tuning, capabilities);
+  return tuning;
+}
+
+std::string settings_between(const Tuning& from, const Tuning& to) {
+  std::string settings;
+  for (const auto& [name, field] : tuning_fields()) {
+    if (from.*field != to.*field)
+      settings += fmt::format("{}{}={}", settings.empty() ? "" : ",", name, to.*field);
+  }
+  return settings;
+}
+
+std::string stored_tuning_path(const DeviceInfo& device, const Capabilities& capabilities) {
+  return cache_directory() + "/tuning/" + key_of(device, capabilities).hex();
+}
+
+void store_tuning(const DeviceInfo& device, const Capabilities& capabilities, const Tuning& tuning) {
+  write_file_atomically(
+      stored_tuning_path(device, capabilities),
+      file_contents(key_of(device, capabilities), settings_between(default_tuning(capabilities), tuning)));
+}
+
+bool remove_stored_tuning(const DeviceInfo& device, const Capabilities& capabilities) {
+  const std::string path = stored_tuning_path(device, capabilities);
+  if (!is_file(path)) return false;
+  if (std::remove(path.c_str()) != 0)
+    fail("cannot remove {}: {}", path, std::generic_category().message(errno));
+  return true;
+}
+
+Tuning choose_tuning(const DeviceInfo& device, const Capabilities& capabilities) {
+  const Tuning stored = stored_or_default(device, capabilities);
+  try {
+    return with_settings(stored, environment("RONDO_TUNING").value_or(""), capabilities);
+  } catch (const Error& error) {
+    fail("RONDO_TUNING: {}", error.what());
+  }
+}
+
+}  // namespace rondo::gpu
