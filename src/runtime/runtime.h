@@ -72,6 +72,8 @@ class Replay {
   Replay& operator=(const Replay&) = delete;
 
   const Plan& plan() const { return planned_->plan; }
+  const planner::Planned& planned() const { return *planned_; }
+  const Device& device() const { return device_; }
 
   void prepare();
   // As `prepare` on each, with their kernels compiled in one batch.

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "base/fail.h"
+#include "runtime/profile.h"
 #include "runtime/runtime.h"
 #include "tensor/access.h"
 #include "tensor/program_access.h"
@@ -178,14 +179,7 @@ int64_t Program::scratch_bytes() {
   return std::accumulate(arenas.begin(), arenas.end(), int64_t{0});
 }
 
-std::vector<StepTime> Program::profile() {
-  Replay& replay = state().last().replay();
-  const std::vector<double> seconds = replay.profile();
-  std::vector<StepTime> times;
-  for (const Step& step : replay.plan().steps)
-    times.push_back({step.label, seconds[times.size()], step.bytes, step.flops});
-  return times;
-}
+std::vector<StepTime> Program::profile() { return profile_steps(state().last().replay()); }
 
 Tensor keep(const std::string& name, const Tensor& x) {
   if (Trace::current() != nullptr &&
