@@ -1,2 +1,2 @@
 add_executable(bench_kernels kernels.cpp)
-target_link_libraries(bench_kernels PRIVATE rondo_tensor rondo_warnings)
+target_link_libraries(bench_kernels PRIVATE rondo_tools rondo_warnings)

@@ -5,6 +5,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <memory>
 
 #include "base/fail.h"
@@ -81,10 +82,22 @@ void add_model_name(CLI::App& app, std::string& name) {
       ->required();
 }
 
+void add_device(CLI::App& app, std::optional<std::string>& device) {
+  add_text(app, "--device", "NAME", "auto, cpu, cuda[:N] or vulkan[:N] (default: $RONDO_DEVICE, or auto)",
+           device);
+}
+
+// `value` becomes the number times `unit`.
+void add_rate(CLI::App& app, const std::string& name, const std::string& help, double unit, double& value) {
+  add(app, name, "X", help, [&value, unit](const std::string& text) {
+    value = parse_number<double>(text).value_or(0) * unit;
+    if (!std::isfinite(value) || value < 1) fail("expected a positive number, got '{}'", text);
+  });
+}
+
 void add_model(CLI::App& app, ModelOptions& model, const std::string& context_help) {
   add_model_name(app, model.name);
-  add_text(app, "--device", "NAME", "auto, cpu or vulkan[:N] (default: $RONDO_DEVICE, or auto)",
-           model.device);
+  add_device(app, model.device);
   add(app, "--threads", "N", "CPU threads (default: one for each core)",
       [&model](const std::string& text) { model.threads = parse_integer(text, 1, kMaxThreads); });
   add_count(app, "--context", context_help, model.context, 1);
@@ -154,6 +167,33 @@ void describe(CLI::App& app, BenchOptions& options) {
   add_count(app, "-r,--repetitions", "Runs of each test, of which the best counts (default 5)",
             options.repeats, 1);
   app.add_flag("--profile", options.profile, "Also time each step of the plans");
+  add_text(app, "--trace", "FILE", "Profile, and write the steps as a trace that Perfetto opens",
+           options.trace);
+  add_rate(app, "--peak-bandwidth",
+           "The device's GB/s, for the profile (default: its own figure, or measured)", 1e9,
+           options.peak_bytes_per_second);
+  add_rate(app, "--peak-flops", "The device's TFLOP/s in f16, likewise", 1e12, options.peak_flops_per_second);
+}
+
+void describe(CLI::App& app, TuneOptions& options) {
+  add_device(app, options.device);
+  app.add_flag("--reset", options.reset, "Forget the device's stored settings instead");
+}
+
+void describe(CLI::App& app, ExportOptions& options) {
+  app.add_option("DIR", options.folder, "The folder to write to")
+      ->type_name("")
+      ->required()
+      ->check([](const std::string& text) { return std::string(text.empty() ? "the name is empty" : ""); });
+  add(app, "--target", "NAME", "spirv, cuda, wgsl or metal (default spirv)",
+      [&options](const std::string& text) {
+        const auto* found = std::ranges::find(kExportTargets, text, &ExportTarget::name);
+        if (found == kExportTargets.end()) fail("expected spirv, cuda, wgsl or metal, got '{}'", text);
+        options.target = *found;
+      });
+  app.add_option("--only", options.only, "Write only the kernel of this name; may be repeated")
+      ->type_name("NAME")
+      ->allow_extra_args(false);
 }
 
 void describe(CLI::App& /*app*/, DevicesOptions& /*options*/) {}
@@ -183,6 +223,10 @@ Action parse_arguments(int argc, const char* const* argv) {
   add_command(app, "inspect", "List a model's settings and tensors, or its plan", inspect, chosen);
   add_command(app, "bench", "Measure tokens a second", bench, chosen);
   add_command(app, "devices", "List the devices", devices, chosen);
+  add_command(app, "tune", "Find and keep the fastest kernel settings for a GPU", tune, chosen);
+  CLI::App& kernels =
+      *app.add_subcommand("kernels", "Export the GPU kernels")->group("Commands")->require_subcommand(1);
+  add_command(kernels, "export", "Write the standard set of kernels, one to a file", export_kernels, chosen);
 
   try {
     app.parse(argc, argv);
@@ -191,9 +235,10 @@ Action parse_arguments(int argc, const char* const* argv) {
   } catch (const CLI::CallForHelp&) {
     return [text = app.help()] { print(text); };
   } catch (const CLI::ParseError& error) {
-    const auto commands = app.get_subcommands();
-    throw UsageError(fmt::format("{} (see `rondo {}--help`)", error.what(),
-                                 commands.empty() ? "" : commands[0]->get_name() + " "));
+    std::string command;
+    for (auto inner = app.get_subcommands(); !inner.empty(); inner = inner[0]->get_subcommands())
+      command += inner[0]->get_name() + " ";
+    throw UsageError(fmt::format("{} (see `rondo {}--help`)", error.what(), command));
   }
   if (!chosen) throw UsageError("a command is required\n\n" + app.help());
   return chosen;

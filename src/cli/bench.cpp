@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <map>
+#include <tuple>
 
+#include "base/files.h"
 #include "cli/arguments.h"
 #include "cli/commands.h"
 #include "cli/json_output.h"
@@ -24,7 +26,7 @@ std::vector<BenchRun> list_runs(const BenchOptions& options) {
                                     .decode = length(options.decode, i),
                                     .depth = depth,
                                     .repeats = options.repeats,
-                                    .profile = options.profile};
+                                    .profile = options.profile || options.trace.has_value()};
       if (run.prefill > 0 || run.decode > 0) runs.push_back({.options = run});
     }
   }
@@ -32,42 +34,57 @@ std::vector<BenchRun> list_runs(const BenchOptions& options) {
   return runs;
 }
 
-// Steps of one label, such as the same product in every layer, share a row. The slowest come first.
-void print_profile(const std::vector<StepTime>& steps) {
+void print_peaks(const tools::Peaks& peaks) {
+  if (peaks.bandwidth.rate > 0)
+    print(fmt::format("Peak bandwidth:  {:.5g} GB/s ({})\n", peaks.bandwidth.rate / 1e9,
+                      peaks.bandwidth.source));
+  if (peaks.arithmetic.rate > 0)
+    print(fmt::format("Peak arithmetic: {:.4g} TFLOP/s ({})\n", peaks.arithmetic.rate / 1e12,
+                      peaks.arithmetic.source));
+}
+
+// Steps of one label and size, such as the same product in every layer, share a row. The slowest come first.
+void print_profile(const std::vector<StepTime>& steps, const tools::Peaks& peaks) {
   if (steps.empty()) return;
   struct Total {
-    std::string label;
+    StepTime step;
     int count = 0;
-    double seconds = 0, bytes = 0, flops = 0;
+    double seconds = 0;
   };
-  std::map<std::string, size_t> positions;
+  std::map<std::tuple<std::string, int64_t, int64_t>, size_t> positions;
   std::vector<Total> totals;
   double seconds = 0;
-  for (const auto& step : steps) {
-    const auto [position, is_new] = positions.try_emplace(step.label, totals.size());
-    if (is_new) totals.push_back({.label = step.label});
+  for (const StepTime& step : steps) {
+    const auto [position, is_new] =
+        positions.try_emplace({step.label, step.bytes, step.flops}, totals.size());
+    if (is_new) totals.push_back({.step = step});
     Total& total = totals[position->second];
     ++total.count;
     total.seconds += step.seconds;
-    total.bytes += static_cast<double>(step.bytes);
-    total.flops += static_cast<double>(step.flops);
     seconds += step.seconds;
   }
   std::stable_sort(totals.begin(), totals.end(),
                    [](const Total& a, const Total& b) { return a.seconds > b.seconds; });
 
-  std::vector<Row> rows = {{"Share", "Count", "us each", "GB/s", "GFLOP/s", "Step"}};
-  for (const Total& total : totals)
+  std::vector<Row> rows = {{"Time", "Count", "us each", "GB/s", "GFLOP/s", "Of peak", "Bound", "Step"}};
+  for (const Total& total : totals) {
+    StepTime mean = total.step;
+    mean.seconds = total.seconds / total.count;
+    const auto rate = [&](int64_t amount) {
+      return mean.seconds > 0 ? fmt::format("{:.1f}", static_cast<double>(amount) / mean.seconds / 1e9) : "-";
+    };
+    const auto share = tools::share_of_peak(mean, peaks);
     rows.push_back({fmt::format("{:.1f}%", 100 * total.seconds / seconds), std::to_string(total.count),
-                    fmt::format("{:.1f}", 1e6 * total.seconds / total.count),
-                    fmt::format("{:.1f}", total.bytes / total.seconds / 1e9),
-                    fmt::format("{:.1f}", total.flops / total.seconds / 1e9), total.label});
+                    fmt::format("{:.1f}", 1e6 * mean.seconds), rate(mean.bytes), rate(mean.flops),
+                    share ? fmt::format("{:.1f}%", 100 * share->fraction) : "-",
+                    std::string(share ? share->bound : "-"), mean.label});
+  }
   print("\n");
-  print_table(">>>>><", rows);
+  print_table(">>>>>><<", rows);
   print(fmt::format("{} steps in {:.3f} ms\n\n", steps.size(), 1e3 * seconds));
 }
 
-void print_run(const BenchRun& run) {
+void print_run(const BenchRun& run, const tools::Peaks& peaks) {
   const auto& [options, result] = run;
   const auto print_speed = [&](std::string_view test, int64_t tokens, double speed,
                                std::string_view details) {
@@ -75,13 +92,13 @@ void print_run(const BenchRun& run) {
                       speed, details));
   };
   if (result.prefill) print_speed("Prefill", options.prefill, *result.prefill, "");
-  print_profile(result.prefill_profile);
+  print_profile(result.prefill_profile, peaks);
   if (result.decode)
     print_speed(
         "Decode", options.decode, *result.decode,
         fmt::format("  ({:.1f} GB/s, {} dispatches a token)",
                     *result.decode * static_cast<double>(result.bytes_per_token) / 1e9, result.dispatches));
-  print_profile(result.decode_profile);
+  print_profile(result.decode_profile, peaks);
 }
 
 }  // namespace
@@ -91,11 +108,18 @@ void bench(const BenchOptions& options) {
   const LoadOptions load = prepare_device(options.model);
   const Checkpoint checkpoint(fetch(options.model.name));
   announce(*load.device);
+  tools::Peaks peaks;
+  if (runs[0].options.profile) {
+    Device::set_default(*load.device);
+    peaks = tools::find_peaks(options.peak_bytes_per_second, options.peak_flops_per_second);
+    if (!options.json) print_peaks(peaks);
+  }
   for (BenchRun& run : runs) {
     run.result = benchmark(checkpoint, load, run.options);
-    if (!options.json) print_run(run);
+    if (!options.json) print_run(run, peaks);
   }
-  if (options.json) print_bench_json(load.device->info(), runs);
+  if (options.json) print_bench_json(load.device->info(), peaks, runs);
+  if (options.trace) write_file_atomically(*options.trace, trace_json(load.device->info(), peaks, runs));
 }
 
 }  // namespace rondo::cli

@@ -1,11 +1,14 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "generate/sampling.h"
+#include "gpu/capabilities.h"
 #include "rondo/dtype.h"
 
 // Each command writes its results to standard output, and throws Error if it fails.
@@ -60,6 +63,9 @@ struct BenchOptions {
   std::vector<int64_t> depths = {0};
   int64_t repeats = 5;
   bool profile = false;
+  std::optional<std::string> trace;
+  double peak_bytes_per_second = 0;  // 0 if not given.
+  double peak_flops_per_second = 0;
   bool json = false;
 };
 void bench(const BenchOptions& options);
@@ -68,5 +74,29 @@ struct DevicesOptions {
   bool json = false;
 };
 void devices(const DevicesOptions& options);
+
+struct TuneOptions {
+  std::optional<std::string> device;
+  bool reset = false;
+  bool json = false;
+};
+void tune(const TuneOptions& options);
+
+struct ExportTarget {
+  std::string_view name, extension;
+  gpu::Language language;
+};
+constexpr std::array<ExportTarget, 4> kExportTargets = {{{"spirv", ".spv", gpu::Language::Spirv},
+                                                         {"cuda", ".cu", gpu::Language::Cuda},
+                                                         {"wgsl", ".wgsl", gpu::Language::Wgsl},
+                                                         {"metal", ".metal", gpu::Language::Metal}}};
+
+struct ExportOptions {
+  std::string folder;
+  ExportTarget target = kExportTargets[0];
+  std::vector<std::string> only;
+  bool json = false;
+};
+void export_kernels(const ExportOptions& options);
 
 }  // namespace rondo::cli

@@ -65,7 +65,11 @@ void print_plan(Engine& engine) {
 void inspect(const InspectOptions& options) {
   const Checkpoint checkpoint(fetch(options.model.name));
   std::optional<Engine> engine;
-  if (options.plan) engine = load_engine(checkpoint, options.model);
+  if (options.plan) {
+    engine = load_engine(checkpoint, options.model);
+    engine->decode_program().prepare();
+    engine->device().synchronize();  // Nothing else would wait for the uploads before the process ends.
+  }
   if (options.json) return print_model_json(checkpoint, engine ? &*engine : nullptr);
   print_summary(checkpoint);
   if (engine) return print_plan(*engine);

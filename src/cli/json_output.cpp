@@ -1,5 +1,7 @@
 #include "cli/json_output.h"
 
+#include <fmt/core.h>
+
 #include <nlohmann/json.hpp>
 
 #include "base/parallel.h"
@@ -13,7 +15,10 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 // Names from a file or a driver need not be valid UTF-8.
-void print_json(const Json& json) { print(json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n"); }
+std::string line_of(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+void print_json(const Json& json) { print(line_of(json)); }
 
 Json or_null(const std::optional<double>& value) { return value ? Json(*value) : Json(); }
 
@@ -21,15 +26,27 @@ Json memory_json(const MemoryUse& memory) {
   return {{"weights", memory.weights}, {"kv_cache", memory.kv_cache}, {"other", memory.other}};
 }
 
-Json profile_json(const std::vector<StepTime>& steps) {
+Json peak_json(const tools::Peak& peak) {
+  return peak.rate > 0 ? Json{{"rate", peak.rate}, {"source", peak.source}} : Json();
+}
+
+Json step_json(const StepTime& step, const tools::Peaks& peaks) {
+  const auto share = tools::share_of_peak(step, peaks);
+  return {{"label", step.label},
+          {"seconds", step.seconds},
+          {"bytes", step.bytes},
+          {"flops", step.flops},
+          {"peak_share", share ? Json(share->fraction) : Json()},
+          {"bound", share ? Json(share->bound) : Json()}};
+}
+
+Json profile_json(const std::vector<StepTime>& steps, const tools::Peaks& peaks) {
   Json list = Json::array();
-  for (const auto& step : steps)
-    list.push_back(
-        {{"label", step.label}, {"seconds", step.seconds}, {"bytes", step.bytes}, {"flops", step.flops}});
+  for (const StepTime& step : steps) list.push_back(step_json(step, peaks));
   return list;
 }
 
-Json run_json(const BenchRun& run) {
+Json run_json(const BenchRun& run, const tools::Peaks& peaks) {
   const auto& [options, result] = run;
   Json json = {{"prefill", or_null(result.prefill)},
                {"decode", or_null(result.decode)},
@@ -41,8 +58,8 @@ Json run_json(const BenchRun& run) {
                {"dispatches", result.dispatches},
                {"memory", memory_json(result.memory)}};
   if (options.profile)
-    json["profile"] = {{"prefill", profile_json(result.prefill_profile)},
-                       {"decode", profile_json(result.decode_profile)}};
+    json["profile"] = {{"prefill", profile_json(result.prefill_profile, peaks)},
+                       {"decode", profile_json(result.decode_profile, peaks)}};
   return json;
 }
 
@@ -91,12 +108,14 @@ void print_model_json(const Checkpoint& checkpoint, Engine* engine) {
   print_json(json);
 }
 
-void print_bench_json(const DeviceInfo& device, std::span<const BenchRun> runs) {
-  Json json = run_json(runs[0]);
+void print_bench_json(const DeviceInfo& device, const tools::Peaks& peaks, std::span<const BenchRun> runs) {
+  Json json = run_json(runs[0], peaks);
   json["device"] = device.id;
   json["device_name"] = device.name;
   json["threads"] = thread_count();
-  for (const BenchRun& run : runs) json["runs"].push_back(run_json(run));
+  if (runs[0].options.profile)
+    json["peaks"] = {{"bandwidth", peak_json(peaks.bandwidth)}, {"arithmetic", peak_json(peaks.arithmetic)}};
+  for (const BenchRun& run : runs) json["runs"].push_back(run_json(run, peaks));
   print_json(json);
 }
 
@@ -110,6 +129,78 @@ void print_devices_json(std::span<const DeviceInfo> devices) {
                     {"features", device.features},
                     {"problem", device.problem.empty() ? Json() : Json(device.problem)}});
   print_json({{"devices", list}});
+}
+
+void print_tuning_json(const DeviceInfo& device, const tools::TuningResult& result, const std::string& file) {
+  Json groups = Json::array();
+  for (const tools::GroupResult& group : result.groups)
+    groups.push_back({{"name", group.name},
+                      {"settings", group.settings},
+                      {"speedup", group.speedup},
+                      {"timed", group.timed},
+                      {"skipped", group.skipped},
+                      {"wrong", group.wrong}});
+  print_json({{"device", device.id},
+              {"device_name", device.name},
+              {"settings", result.settings},
+              {"file", file.empty() ? Json() : Json(file)},
+              {"groups", groups}});
+}
+
+void print_reset_json(const DeviceInfo& device, bool removed) {
+  print_json({{"device", device.id}, {"device_name", device.name}, {"removed", removed}});
+}
+
+std::string trace_json(const DeviceInfo& device, const tools::Peaks& peaks, std::span<const BenchRun> runs) {
+  // Viewers round to nanoseconds, and drop steps that then overlap.
+  constexpr double kGapMicroseconds = 0.002;
+  Json events = Json::array();
+  int track = 0;
+  const auto add_name = [&](std::string_view what, const std::string& text) {
+    events.push_back({{"ph", "M"}, {"name", what}, {"pid", 1}, {"tid", track}, {"args", {{"name", text}}}});
+  };
+  const auto add_track = [&](const std::string& title, const std::vector<StepTime>& steps) {
+    if (steps.empty()) return;
+    ++track;
+    add_name("thread_name", title);
+    double start = 0;
+    for (const StepTime& step : steps) {
+      events.push_back({{"ph", "X"},
+                        {"name", step.label},
+                        {"pid", 1},
+                        {"tid", track},
+                        {"ts", start},
+                        {"dur", 1e6 * step.seconds},
+                        {"args", step_json(step, peaks)}});
+      start += 1e6 * step.seconds + kGapMicroseconds;
+    }
+  };
+  add_name("process_name", fmt::format("{} ({})", device.name, device.id));
+  for (const auto& [options, result] : runs) {
+    add_track(fmt::format("Prefill {} at depth {}", options.prefill, options.depth), result.prefill_profile);
+    add_track(fmt::format("Decode at depth {}", options.depth), result.decode_profile);
+  }
+  return line_of({{"traceEvents", events}, {"displayTimeUnit", "ns"}});
+}
+
+std::string manifest_json(std::string_view target, std::string_view extension,
+                          std::span<const tools::StandardKernel> kernels) {
+  Json list = Json::array();
+  for (const tools::StandardKernel& kernel : kernels) {
+    Json json = {{"name", kernel.name},
+                 {"file", kernel.path() + std::string(extension)},
+                 {"feature", kernel.feature.empty() ? Json() : Json(kernel.feature)},
+                 {"computes", kernel.computes},
+                 {"buffers", Json::object()},
+                 {"threads", kernel.shape.threads},
+                 {"dynamic_shared_bytes", kernel.shape.dynamic_shared_bytes},
+                 {"workgroups", kernel.workgroups},
+                 {"arguments", kernel.arguments},
+                 {"more_arguments", kernel.more_arguments}};
+    for (const auto& [buffer, layout] : kernel.buffers) json["buffers"][buffer] = layout;
+    list.push_back(json);
+  }
+  return line_of({{"target", target}, {"kernels", list}});
 }
 
 }  // namespace rondo::cli

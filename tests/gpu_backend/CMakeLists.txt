@@ -1,4 +1,8 @@
-rondo_test(gpu_backend rondo_tensor)
+rondo_test(gpu_backend rondo_tools)
 if(TARGET Cuda::Headers)
   target_compile_definitions(test_gpu_backend PRIVATE RONDO_HAS_CUDA)
 endif()
+
+add_executable(kernel_probe probe/kernel_probe.cpp)
+target_compile_options(kernel_probe PRIVATE -O0)
+target_link_libraries(kernel_probe PRIVATE rondo_gpu rondo_warnings)

@@ -1,0 +1,201 @@
+#include "tools/cases.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <random>
+
+#include "base/arithmetic.h"
+#include "base/fail.h"
+
+namespace rondo::tools {
+namespace {
+
+constexpr int64_t kMinLinks = 2;
+constexpr int64_t kMaxLinks = 96;
+constexpr int64_t kSamplingLinks = 8;
+
+// A GPU's clocks fall while a kernel compiles, and take this much work to come back.
+constexpr double kWarmUpSeconds = 0.1;
+// Long enough that the round trip to the host hardly counts.
+constexpr double kBatchSeconds = 0.005;
+
+std::vector<std::string> split(const std::string& text, char separator) {
+  std::vector<std::string> parts;
+  for (size_t start = 0; start <= text.size(); start += parts.back().size() + 1) {
+    parts.push_back(text.substr(start, text.find(separator, start) - start));
+  }
+  return parts;
+}
+
+int64_t links_for(ChainLimits limits, int64_t bytes, int64_t flops) {
+  return std::clamp(std::min(limits.bytes / bytes, limits.flops / flops), kMinLinks, kMaxLinks);
+}
+
+Tensor computed(const Tensor& x) {
+  x.to_vector();
+  return x;
+}
+
+// Any 16 bits with this mask are a small, finite number, so they serve as scales, quants and plain values
+// alike.
+std::vector<Tensor> random_matrices(DType type, int64_t outputs, int64_t inner, int64_t count) {
+  const uint64_t mask = block_size(type) > 32 ? 0x83FF83FF83FF83FF : 0x8FFF8FFF8FFF8FFF;
+  const int64_t bytes = byte_size(type, outputs * inner);
+  std::vector<uint64_t> words(ceil_div(bytes, 8));
+  std::ranges::generate(words, [mask, random = std::mt19937_64()]() mutable { return random() & mask; });
+  std::vector<Tensor> matrices(count);
+  for (Tensor& matrix : matrices)
+    matrix = Tensor::from_weights(type, {outputs, inner}, std::as_bytes(std::span(words)).first(bytes));
+  return matrices;
+}
+
+// A link's input is read from the last one's output, repeated or cut to the width that it needs.
+Tensor widened(const Tensor& x, int64_t width) {
+  const int64_t copies = ceil_div(width, x.size(1));
+  return x.unsqueeze(1).expand({-1, copies, -1}).flatten(1).slice(1, 0, width);
+}
+
+Case product(bool gated, DType type, int64_t rows, int64_t outputs, int64_t inner, ChainLimits limits) {
+  const int64_t per_link = gated ? 2 : 1;
+  const int64_t bytes = per_link * byte_size(type, outputs * inner);
+  const int64_t flops = 2 * per_link * rows * outputs * inner;
+  const int64_t links = links_for(limits, bytes, flops);
+  const std::vector<Tensor> weights = random_matrices(type, outputs, inner, links * per_link);
+  const Tensor start = computed(randn({rows, outputs}));
+  const Tensor gains = computed(rand({inner}));
+  // Products that shared an input would become one step.
+  std::vector<Tensor> inputs(gated ? 0 : links);
+  for (Tensor& input : inputs) input = computed(randn({rows, inner}).to(rows > 4 ? DType::F16 : DType::F32));
+  const auto chain = [=](int64_t count) {
+    Tensor x = start;
+    for (int64_t i = 0; i < count; ++i) {
+      if (gated) {
+        const Tensor normed = rms_norm(widened(x, inner), gains);
+        x = silu(linear(normed, weights[2 * i])) * linear(normed, weights[2 * i + 1]);
+      } else {
+        x = x + linear(inputs[i].to(DType::F32), weights[i]);
+      }
+    }
+    return x;
+  };
+  return {chain, gated ? Tensor() : start, start.shape(), links, bytes, flops};
+}
+
+Case attention(int64_t tokens, int64_t heads, int64_t kv_heads, int64_t width, int64_t depth,
+               ChainLimits limits) {
+  const int64_t pages = ceil_div(depth + tokens, 64);
+  const int64_t bytes = 4 * (depth + tokens) * kv_heads * width;
+  const int64_t flops = 4 * tokens * heads * width * (depth + tokens / 2 + 1);
+  const int64_t links = links_for(limits, bytes, flops);
+  std::vector<Tensor> caches;
+  const Tensor noise = computed(randn({pages, 64, kv_heads, width}).to(DType::F16));
+  for (int64_t i = 0; i < 2 * links; ++i) caches.push_back(computed(noise.clone()));
+  const PagedTokens place = {computed(arange(pages, DType::I32)).unsqueeze(0),
+                             computed(zeros({tokens}, DType::I32)),
+                             computed(arange(tokens, DType::I32) + depth)};
+  const Tensor start = computed(randn({tokens, heads, width}));
+  const Tensor angles = computed(rand({tokens, 1, width / 2}));
+  const auto chain = [=](int64_t count) {
+    Tensor x = start;
+    for (int64_t i = 0; i < count; ++i) {
+      if (tokens == 1) {
+        paged_write(caches[2 * i], rope(x.slice(1, 0, kv_heads), angles, angles, RopeLayout::Halves), place);
+        paged_write(caches[2 * i + 1], x.slice(1, 0, kv_heads), place);
+        x = rope(x, angles, angles, RopeLayout::Halves);
+      }
+      x = start + paged_attention(x, caches[2 * i], caches[2 * i + 1], place,
+                                  1 / std::sqrt(static_cast<float>(width)));
+    }
+    return x;
+  };
+  return {chain, start, start.shape(), links, bytes, flops};
+}
+
+Case sampling(int64_t columns, int64_t top_k, int64_t top_p_percent) {
+  const Tensor logits = computed(randn({1, columns}) * 2);
+  const Tensor settings = tensor<float>(
+      {top_k == 1 ? 0 : 0.8F, static_cast<float>(top_k), static_cast<float>(top_p_percent) / 100, 0, 0.5F},
+      {1, 5});
+  const auto chain = [=](int64_t count) {
+    Tensor shift = zeros({1});
+    for (int64_t i = 0; i < count; ++i) shift = sample(logits + shift, logits, settings).log_probability;
+    return shift;
+  };
+  return {chain, {}, {1}, kSamplingLinks, 4 * columns, 0};
+}
+
+// The seconds of one run, among `repeats`.
+double time_runs(Program& program, int64_t repeats) {
+  const auto start = std::chrono::steady_clock::now();
+  program.run(repeats);
+  Device::get_default().synchronize();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() /
+         static_cast<double>(repeats);
+}
+
+double best_time(Program& program, int64_t repeats, double seconds) {
+  double best = INFINITY;
+  for (double spent = 0; spent < seconds;) {
+    const double time = time_runs(program, repeats);
+    best = std::min(best, time);
+    spent += time * static_cast<double>(repeats);
+  }
+  return best;
+}
+
+}  // namespace
+
+ChainLimits limits_for(const Device& device) {
+  if (device.info().kind == DeviceKind::Software) return {};
+  return {std::min(400 * kMiB, device.memory_free() / 8),
+          device.info().kind == DeviceKind::Discrete ? 400'000'000'000 : 40'000'000'000};
+}
+
+Case make_case(const std::string& text, ChainLimits limits) {
+  const std::vector<std::string> parts = split(text, ':');
+  const auto number = [&](size_t i) { return std::stoll(parts[i]); };
+  if ((parts[0] == "product" || parts[0] == "gated") && parts.size() == 5)
+    return product(parts[0] == "gated", parse_dtype(parts[1]), number(2), number(3), number(4), limits);
+  if (parts[0] == "attention" && parts.size() == 6)
+    return attention(number(1), number(2), number(3), number(4), number(5), limits);
+  if (parts[0] == "sample" && parts.size() == 4) return sampling(number(1), number(2), number(3));
+  fail("unknown case '{}'", text);
+}
+
+std::vector<float> first_result(const Case& timed) {
+  // Fresh memory may still hold the last result, which would hide what a kernel leaves unwritten.
+  const Tensor result = empty(timed.shape);
+  result.write(std::vector<float>(result.numel(), NAN));
+  compile([&] { result.copy_(timed.chain(1)); }).run();
+  std::vector<float> values = result.to_vector();
+  if (timed.residual.defined())
+    std::ranges::transform(values, timed.residual.to_vector(), values.begin(), std::minus());
+  return values;
+}
+
+double largest_difference(const std::vector<float>& values, const std::vector<float>& expected) {
+  double largest = 0;
+  double squares = 0;
+  for (size_t i = 0; i < values.size(); ++i) {
+    const double difference = std::abs(static_cast<double>(values[i]) - expected[i]);
+    if (std::isnan(difference)) return INFINITY;
+    largest = std::max(largest, difference);
+    squares += std::pow(expected[i], 2);
+  }
+  return largest == 0 ? 0 : largest / std::sqrt(squares / static_cast<double>(values.size()));
+}
+
+double time_link(const Case& timed, double seconds) {
+  Program program = compile([&] { return timed.chain(timed.links); });
+  program.prepare();
+  const double estimate = best_time(program, 1, std::min(kWarmUpSeconds, 2 * seconds));
+  const auto repeats = static_cast<int64_t>(std::clamp(kBatchSeconds / estimate, 1.0, 64.0));
+  return best_time(program, repeats, seconds) / static_cast<double>(timed.links);
+}
+
+gpu::GpuBackend* gpu_backend(const Device& device) {
+  return dynamic_cast<gpu::GpuBackend*>(&device.backend());
+}
+
+}  // namespace rondo::tools
