@@ -1,9 +1,10 @@
 #include "gpu/compiler.h"
 
 #include <algorithm>
-#include <atomic>
 #include <chrono>
+#include <condition_variable>
 #include <map>
+#include <mutex>
 
 #include "base/arithmetic.h"
 #include "base/files.h"
@@ -18,8 +19,30 @@ namespace {
 constexpr int64_t kCacheBytes = 256 * kMiB;
 
 // Starting another Slang takes as long as a few kernels, and some hundred megabytes.
-constexpr int64_t kKernelsPerThread = 3;
-constexpr int64_t kMaxThreads = 8;
+constexpr int64_t kKernelsPerSlang = 3;
+constexpr int64_t kMaxSlangs = 8;
+
+// A lock that several threads may hold. libstdc++ 12's semaphore can miss a wake-up (GCC bug 104928).
+class Seats {
+ public:
+  explicit Seats(int64_t count) : free_(count) {}
+
+  void lock() {
+    std::unique_lock guard(mutex_);
+    freed_.wait(guard, [&] { return free_ > 0; });
+    --free_;
+  }
+  void unlock() {
+    const std::scoped_lock guard(mutex_);
+    ++free_;
+    freed_.notify_one();
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable freed_;
+  int64_t free_;
+};
 
 }  // namespace
 
@@ -41,35 +64,40 @@ Compiler::Compiler(Language language, Defines defines, std::vector<KernelSource>
 
 Compiler::~Compiler() = default;
 
-std::vector<std::vector<std::byte>> Compiler::compile(std::span<const KernelSource> kernels) {
+std::vector<std::vector<std::byte>> Compiler::compile(std::span<const KernelSource> kernels,
+                                                      const Receiver& receiver) {
   std::vector<std::vector<std::byte>> code(kernels.size());
   std::vector<Digest> keys;
   std::map<Digest, size_t> first_with_key;
-  std::vector<size_t> misses;
+  std::vector<size_t> distinct;
+  int64_t misses = 0;
   for (size_t i = 0; i < kernels.size(); ++i) {
     keys.push_back(state_->digest.with(kernels[i].text));
     if (!first_with_key.emplace(keys[i], i).second) continue;
-    if (auto cached = state_->cache.load(keys[i])) {
-      code[i] = std::move(*cached);
-    } else {
-      misses.push_back(i);
-    }
+    distinct.push_back(i);
+    if (auto cached = state_->cache.load(keys[i])) code[i] = std::move(*cached);
+    misses += code[i].empty() ? 1 : 0;
   }
 
-  std::atomic<size_t> next = 0;
-  parallel_for(std::min(ceil_div(std::ssize(misses), kKernelsPerThread), kMaxThreads), [&](int64_t) {
-    for (size_t miss = next++; miss < misses.size(); miss = next++) {
-      const size_t i = misses[miss];
+  Seats slangs(std::min(ceil_div(misses, kKernelsPerSlang), kMaxSlangs));
+  parallel_for(std::ssize(distinct), [&](int64_t turn) {
+    const size_t i = distinct[turn];
+    if (code[i].empty()) {
+      const std::scoped_lock seat(slangs);
       const auto start = std::chrono::steady_clock::now();
       code[i] = compile_with_slang(state_->options, kernels[i]);
       const std::chrono::duration<double, std::milli> taken = std::chrono::steady_clock::now() - start;
       debug(Debug::Timings, "compiled {} in {:.0f} ms", kernels[i].name, taken.count());
       state_->cache.store(keys[i], code[i]);
     }
+    if (receiver) receiver(i, code[i]);
   });
 
   for (size_t i = 0; i < kernels.size(); ++i) {
-    if (const size_t first = first_with_key.at(keys[i]); first != i) code[i] = code[first];
+    const size_t first = first_with_key.at(keys[i]);
+    if (first == i) continue;
+    code[i] = code[first];
+    if (receiver) receiver(i, code[i]);
   }
   return code;
 }

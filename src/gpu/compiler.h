@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -25,13 +26,16 @@ std::vector<KernelSource> kernel_library();
 class Compiler {
  public:
   using Defines = std::vector<std::pair<std::string, std::string>>;
+  using Receiver = std::function<void(size_t kernel, std::span<const std::byte> code)>;
 
   // The preprocessor sees `defines` in every module.
   Compiler(Language language, Defines defines, std::vector<KernelSource> library = kernel_library());
   ~Compiler();
 
   // SPIR-V 1.5 or source text, for each kernel. Throws Error with Slang's diagnostics. Thread-safe.
-  std::vector<std::vector<std::byte>> compile(std::span<const KernelSource> kernels);
+  // Kernels start in order. `receiver` gets each as soon as it is ready, on any of several threads.
+  std::vector<std::vector<std::byte>> compile(std::span<const KernelSource> kernels,
+                                              const Receiver& receiver = {});
 
  private:
   struct State;

@@ -1,11 +1,9 @@
 #include "gpu/kernel_cache.h"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 #include "base/log.h"
-#include "base/parallel.h"
 
 namespace rondo::gpu {
 namespace {
@@ -25,23 +23,18 @@ void KernelCache::expect(std::span<const Launch> launches) {
 }
 
 void KernelCache::load_expected() {
+  const auto expected = std::exchange(expected_, {});
   std::vector<KernelSource> sources;
-  std::vector<KernelShape> shapes;
-  for (const auto& [text, kernel] : std::exchange(expected_, {})) {
+  for (const auto& [text, kernel] : expected) {
     debug(Debug::Sources, "{}", text);
     sources.push_back({kernel.name, text});
-    shapes.push_back(kernel.shape);
   }
-  const std::vector<std::vector<std::byte>> codes = compiler_.compile(sources);
+  // The quickest family goes last, so that no slow kernel is left to compile alone at the end.
+  std::ranges::stable_partition(sources, [](const KernelSource& source) { return source.name != "map"; });
 
-  // The longest start first, so that none is left to run alone at the end.
-  std::vector<size_t> order(sources.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, std::greater{}, [&](size_t i) { return codes[i].size(); });
   std::vector<std::shared_ptr<const Kernel>> loaded(sources.size());
-  parallel_for(std::ssize(order), [&](int64_t turn) {
-    const size_t i = order[turn];
-    loaded[i] = driver_->load(sources[i].name, codes[i], shapes[i]);
+  compiler_.compile(sources, [&](size_t i, std::span<const std::byte> code) {
+    loaded[i] = driver_->load(sources[i].name, code, expected.at(sources[i].text).shape);
   });
   for (size_t i = 0; i < sources.size(); ++i) entries_[sources[i].text] = {loaded[i], ++clock_};
   loaded_count_ += std::ssize(sources);
