@@ -79,7 +79,13 @@ class Contest:
             result = json.loads(line)
             key = ("prefill" if result["n_prompt"] else "decode", result["n_depth"])
             speeds[key] = max(speeds.get(key, 0), *result["samples_ts"])
-        return speeds
+        # A short test can end before a GPU's clocks are up. Depth only adds work, so a deeper figure is a fair floor.
+        return {
+            (test, depth): max(
+                speed for (other, deeper), speed in speeds.items() if other == test and deeper >= depth
+            )
+            for test, depth in speeds
+        }
 
     def speed_rows(self, model: Path) -> None:
         ours = self.bench_rondo(model)

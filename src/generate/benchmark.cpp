@@ -1,6 +1,8 @@
 #include "generate/benchmark.h"
 
 #include <algorithm>
+#include <chrono>
+#include <functional>
 #include <random>
 
 #include "base/fail.h"
@@ -12,6 +14,7 @@ namespace {
 
 constexpr int64_t kMaxCount = 1 << 24;
 constexpr int64_t kWarmUpTokens = 8;
+constexpr std::chrono::milliseconds kWarmUpTime(400);
 
 void require_count(std::string_view what, int64_t count, int64_t lowest) {
   if (count < lowest || count > kMaxCount) {
@@ -24,6 +27,15 @@ std::vector<int32_t> random_tokens(int64_t count, int64_t vocabulary) {
   std::vector<int32_t> tokens(count);
   for (int32_t& token : tokens) token = static_cast<int32_t>(random() % vocabulary);
   return tokens;
+}
+
+// The first run compiles. Meanwhile a GPU's clocks fall, and it takes some tenths of a second of work to
+// raise them.
+void warm_up(const Device& device, const std::function<void()>& run) {
+  run();
+  if (device.info().kind >= DeviceKind::Cpu) return;
+  const auto end = std::chrono::steady_clock::now() + kWarmUpTime;
+  while (std::chrono::steady_clock::now() < end) run();
 }
 
 }  // namespace
@@ -54,7 +66,7 @@ BenchmarkResult benchmark(const Checkpoint& checkpoint, LoadOptions load, const 
 
   BenchmarkResult result = {.context = engine.context()};
   if (options.prefill > 0) {
-    run(options.prefill, 0);
+    warm_up(engine.device(), [&] { run(options.prefill, 0); });
     for (int64_t i = 0; i < options.repeats; ++i) {
       const double rate = static_cast<double>(options.prefill) / run(options.prefill, 0).prefill_seconds;
       result.prefill = std::max(result.prefill.value_or(0), rate);
@@ -62,7 +74,7 @@ BenchmarkResult benchmark(const Checkpoint& checkpoint, LoadOptions load, const 
     if (options.profile) result.prefill_profile = engine.profile_prefill(prompt_of(options.prefill));
   }
   if (options.decode > 0) {
-    run(1, std::min(options.decode, kWarmUpTokens));
+    warm_up(engine.device(), [&] { run(1, std::min(options.decode, kWarmUpTokens)); });
     for (int64_t i = 0; i < options.repeats; ++i) {
       const double rate = static_cast<double>(options.decode) / run(1, options.decode).decode_seconds;
       result.decode = std::max(result.decode.value_or(0), rate);

@@ -33,6 +33,9 @@ struct Capabilities {
   bool dependent_launch = false;
 
   bool preserves_nan = false;  // A kernel can ask that its arithmetic keep NaN, infinities and signed zeros.
+  // It can ask that f16 round to nearest and keep subnormals, which some devices otherwise do not.
+  bool rounds_halves = false;
+  bool preserves_small_halves = false;
   bool software = false;  // It runs on the processor, where compile time grows steeply with a kernel's size.
 
   int multiprocessors = 0;  // 0 if the device does not say.

@@ -62,6 +62,8 @@ Compiler::Defines library_defines(const Capabilities& capabilities) {
   return {
       {"UNROLL", capabilities.software ? "[loop]" : "[ForceUnroll]"},
       {"PRESERVE_NAN", flag(capabilities.preserves_nan)},
+      {"ROUND_HALVES", flag(capabilities.rounds_halves)},
+      {"PRESERVE_SMALL_HALVES", flag(capabilities.preserves_small_halves)},
       {"SOFTWARE", flag(capabilities.software)},
       {"CUDA", flag(capabilities.language == Language::Cuda)},
       {"DEPENDENT_LAUNCH", flag(capabilities.dependent_launch)},

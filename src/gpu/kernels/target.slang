@@ -31,6 +31,18 @@ public void start_kernel() {
     OpExecutionMode __entryPoint SignedZeroInfNanPreserve !32
   };
 #endif
+#if ROUND_HALVES
+  spirv_asm {
+    OpCapability RoundingModeRTE;
+    OpExecutionMode __entryPoint RoundingModeRTE !16
+  };
+#endif
+#if PRESERVE_SMALL_HALVES
+  spirv_asm {
+    OpCapability DenormPreserve;
+    OpExecutionMode __entryPoint DenormPreserve !16
+  };
+#endif
 }
 
 // Lets the next dispatch start. Otherwise it does when this one ends.

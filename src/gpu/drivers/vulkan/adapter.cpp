@@ -12,7 +12,7 @@ namespace {
 
 constexpr int64_t kMaxBufferBytes = 2 * kGiB;  // Kernels use 32-bit byte offsets.
 constexpr uint32_t kMaxArgumentBytes = 256;
-constexpr uint32_t kPreferredSubgroupSize = 32;
+constexpr uint32_t kIntel = 0x8086;
 
 // All that a device of Vulkan 1.2 or later reports. What it lacks stays zero.
 struct Offer {
@@ -147,6 +147,8 @@ void use_narrow_types(Adapter& adapter, const Offer& offer) {
   capabilities.narrow_storage = used.v10.shaderInt16 && used.v11.storageBuffer16BitAccess &&
                                 used.v12.shaderInt8 && used.v12.storageBuffer8BitAccess;
   capabilities.half_arithmetic = used.v12.shaderFloat16;
+  capabilities.rounds_halves = used.v12.shaderFloat16 && offer.v12.shaderRoundingModeRTEFloat16;
+  capabilities.preserves_small_halves = used.v12.shaderFloat16 && offer.v12.shaderDenormPreserveFloat16;
   capabilities.int8_dot = used.dot.shaderIntegerDotProduct;
   if (capabilities.int8_dot) use_extension(adapter, offer, VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME);
 }
@@ -158,8 +160,10 @@ void use_subgroups(Adapter& adapter, const Offer& offer) {
   if ((offer.v11.subgroupSupportedOperations & kOperations) != kOperations) return;
   if (!offer.features.subgroups.computeFullSubgroups) return;
 
+  // Intel divides one set of registers among the lanes, and 32 would get too few each.
+  const uint32_t preferred = adapter.properties.vendorID == kIntel ? 16 : 32;
   const uint32_t size =
-      std::clamp(kPreferredSubgroupSize, offer.subgroups.minSubgroupSize, offer.subgroups.maxSubgroupSize);
+      std::clamp(preferred, offer.subgroups.minSubgroupSize, offer.subgroups.maxSubgroupSize);
   if (size < 4) return;
   if (offer.subgroups.minSubgroupSize != offer.subgroups.maxSubgroupSize) {
     if (!offer.features.subgroups.subgroupSizeControl) return;
