@@ -120,10 +120,10 @@ class Contest:
         )
 
     def start_row(self, model: Path) -> None:
-        """From starting the program until it has written one token and left. The first run warms the caches."""
+        """From starting the program until it has left. A second token makes it prepare to decode, too."""
         options = self.options
-        prompt = ["--raw", "-n", 1, "--context", START_CONTEXT, START_PROMPT]
-        their_prompt = ["-no-cnv", "-n", 1, "-c", START_CONTEXT, "-p", START_PROMPT, "--no-warmup"]
+        prompt = ["--raw", "-n", 2, "--context", START_CONTEXT, START_PROMPT]
+        their_prompt = ["-no-cnv", "-n", 2, "-c", START_CONTEXT, "-p", START_PROMPT, "--no-warmup"]
         commands = [
             [options.rondo, "run", model, *prompt, *self.ours],
             [

@@ -44,13 +44,15 @@ Sampling read_sampling(const io::Gguf& file) {
 }
 
 Sampling read_sampling(const JsonFields& fields) {
-  return checked(
-      {.temperature = fields.boolean("do_sample").value_or(false) ? fields.number("temperature") : 0,
-       .top_k = fields.integer("top_k"),
-       .top_p = fields.number("top_p"),
-       .min_p = fields.number("min_p"),
-       .repeat_penalty = fields.number("repetition_penalty")},
-      fields.origin());
+  constexpr int64_t kTransformersTopK = 50;
+  const bool samples = fields.boolean("do_sample").value_or(false);
+  const std::optional<int64_t> top_k = fields.integer("top_k");
+  return checked({.temperature = samples ? fields.number("temperature") : 0,
+                  .top_k = samples ? top_k.value_or(kTransformersTopK) : top_k,
+                  .top_p = fields.number("top_p"),
+                  .min_p = fields.number("min_p"),
+                  .repeat_penalty = fields.number("repetition_penalty")},
+                 fields.origin());
 }
 
 }  // namespace

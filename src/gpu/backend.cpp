@@ -134,6 +134,7 @@ Target make_target(const Capabilities& capabilities, DeviceKind kind) {
       .matvec_rows = 4,
       .quantized_matmul_rounding = matrices ? Rounding::F16 : Rounding::None,
       .half_matmul_rounding = matrices ? Rounding::F16 : Rounding::None,
+      .attention_tile_tokens = matrices ? 16 : 1,
       .bytes_per_second = discrete ? 1e11 : 1e10,
       .flops_per_second = (discrete ? 1e12 : 1e11) * (matrices ? 10 : 1),
       // Windows resets a device after 2 s, and Intel's Linux driver wants it back within 640 ms.

@@ -63,9 +63,11 @@ int64_t fit_context(const ModelConfig& config, const Device& device, int64_t wei
 
   const int64_t cache_bytes = round_up(context, kPageSize) * cache_bytes_per_token(config);
   if (fixed_bytes + cache_bytes > free_bytes) {
-    fail("the model needs {} of memory, but {} has {} free (weights take {}, and a context of {} tokens {})",
-         in_units(fixed_bytes + cache_bytes), device.info().name, in_units(free_bytes),
-         in_units(weight_bytes), context, in_units(cache_bytes));
+    fail(
+        "the model needs {} of memory, but {} has {} free (weights take {}, and a context of {} tokens {}); "
+        "try a shorter context, a smaller weight format or another device",
+        in_units(fixed_bytes + cache_bytes), device.info().name, in_units(free_bytes), in_units(weight_bytes),
+        context, in_units(cache_bytes));
   }
   return context;
 }

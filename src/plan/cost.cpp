@@ -20,7 +20,7 @@ int64_t bytes_of(const View& view, bool indexed, DType type) {
 
 }  // namespace
 
-void estimate_cost(Step& step, std::span<const PlanBuffer> buffers) {
+void estimate_cost(Step& step, std::span<const PlanBuffer> buffers, const Target& target) {
   for (const Touch& touch : touches(step)) {
     if (touch.access == nullptr) continue;
     step.bytes += bytes_of(touch.access->view, touch.access->index != kNone, buffers[*touch.buffer].type);
@@ -36,12 +36,10 @@ void estimate_cost(Step& step, std::span<const PlanBuffer> buffers) {
       }
     }
   } else if (const auto* attention = std::get_if<AttentionStep>(&step.work)) {
-    constexpr int64_t kTokensPerTile =
-        16;  // The fewest that share one read of the cache in the Matmul family.
     const int64_t context = attention->pages_per_sequence * attention->page_size;
     const int64_t passes = attention->family == ProductStep::Family::Matvec
                                ? attention->tokens
-                               : ceil_div(attention->tokens, kTokensPerTile);
+                               : ceil_div(attention->tokens, target.attention_tile_tokens);
     step.bytes += passes * byte_size(DType::F16, 2 * context * attention->kv_heads * attention->head_width);
     step.flops += 4 * attention->tokens * attention->heads * context * attention->head_width;
   }

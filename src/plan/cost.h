@@ -9,7 +9,7 @@
 namespace rondo::planner {
 
 // Fills in the step's bytes and flops. Attention counts as if every sequence were at its longest.
-void estimate_cost(Step& step, std::span<const PlanBuffer> buffers);
+void estimate_cost(Step& step, std::span<const PlanBuffer> buffers, const Target& target);
 
 std::vector<Submission> cut_submissions(std::span<const Step> steps, const Target& target);
 

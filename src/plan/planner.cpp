@@ -50,7 +50,7 @@ Planned make_plan(std::span<const Output> outputs, const Target& target, bool sp
     if (auto* map = std::get_if<MapStep>(&task.step.work)) choose_grid(map->expr, schedule.buffers);
     adopt_buffers(task.step, schedule, numbers, planned);
     task.step.label = label_of(task, plan.buffers);
-    estimate_cost(task.step, plan.buffers);
+    estimate_cost(task.step, plan.buffers, target);
     plan.steps.push_back(std::move(task.step));
   }
   place_barriers(plan);

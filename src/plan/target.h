@@ -20,6 +20,8 @@ struct Target {
   // range.
   Rounding quantized_matmul_rounding = Rounding::None;
   Rounding half_matmul_rounding = Rounding::None;
+  // The fewest tokens that share one read of the cache in attention's Matmul family.
+  int64_t attention_tile_tokens = 16;
 
   // Rates that the slowest device of this class still reaches, and how long one submission may take at them.
   double bytes_per_second = 1e10;

@@ -29,7 +29,7 @@ StepTime work_of(const Replay& replay, const Step& step) {
 
   Step without_cache = {.work = *attention};
   std::get<AttentionStep>(without_cache.work).pages_per_sequence = 0;
-  planner::estimate_cost(without_cache, replay.plan().buffers);
+  planner::estimate_cost(without_cache, replay.plan().buffers, {});
   work.bytes = without_cache.bytes;
   work.flops = without_cache.flops;
 

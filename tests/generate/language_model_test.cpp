@@ -116,6 +116,8 @@ TEST(ModelFiles, SamplingDefaultsOfAFolder) {
   file = R"({"eos_token_id": [5, 6, 9999]})";
   EXPECT_EQ(settings(read().sampling), settings({.temperature = 0}));
   EXPECT_THAT(read().end_tokens, ElementsAre(5, 6));
+  file = R"({"do_sample": true, "temperature": 0.6})";
+  EXPECT_EQ(settings(read().sampling), settings({.temperature = 0.6, .top_k = 50}));
   file = R"({"do_sample": true, "temperature": 0.6, "top_k": -1, "top_p": 0.9, "repetition_penalty": 1.1})";
   EXPECT_EQ(settings(read().sampling), settings({0.6, 0, 0.9, {}, 1.1}));
   file = R"({"top_p": 7})";

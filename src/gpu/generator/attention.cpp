@@ -49,10 +49,12 @@ DecodeTiling choose_decode_tiling(const Context& context, const AttentionStep& s
   tiling.threads =
       std::min<int64_t>({tuning.attention_threads, context.capabilities.max_threads, 32 * tiling.team});
   tiling.threads = std::max<int64_t>({tiling.threads, tiling.team, context.capabilities.subgroup_size});
-  const int64_t head_bytes = (tiling.threads + tiling.team) * 32 + tiling.threads / tiling.team * 8;
-  tiling.heads =
-      std::min<int64_t>({tuning.attention_heads, tiling.threads / tiling.team,
-                         (context.capabilities.shared_bytes - tiling.threads * 4 - 4) / head_bytes});
+  const auto heads_that_fit = [&] {
+    const int64_t head_bytes = (tiling.threads + tiling.team) * 32 + tiling.threads / tiling.team * 8;
+    return (context.capabilities.shared_bytes - tiling.threads * 4 - 4) / head_bytes;
+  };
+  while (heads_that_fit() == 0) tiling.threads /= 2;
+  tiling.heads = std::min<int64_t>({tuning.attention_heads, tiling.threads / tiling.team, heads_that_fit()});
   while (step.heads / step.kv_heads % tiling.heads != 0) --tiling.heads;
   tiling.head_sets = step.tokens * step.heads / tiling.heads;
   // Splits would make the order of the sums depend on the number of tokens.
