@@ -17,6 +17,13 @@ Loaded load_with_progress(const Source& source, LoadOptions load) {
   return Loaded(source, load);
 }
 
+void introduce(const Engine& engine) {
+  announce(engine.device());
+  if (engine.context() > engine.config().context)
+    note(fmt::format("The model was trained on contexts of {} tokens, and may answer badly beyond them",
+                     engine.config().context));
+}
+
 }  // namespace
 
 std::string fetch(const std::string& name, Files files) {
@@ -43,13 +50,13 @@ void announce(const Device& device) {
 LanguageModel load_model(const ModelOptions& options) {
   const LoadOptions load = prepare_device(options);  // Before a download that a bad device would waste.
   auto model = load_with_progress<LanguageModel>(fetch(options.name), load);
-  announce(model.engine().device());
+  introduce(model.engine());
   return model;
 }
 
 Engine load_engine(const Checkpoint& checkpoint, const ModelOptions& options) {
   auto engine = load_with_progress<Engine>(checkpoint, prepare_device(options));
-  announce(engine.device());
+  introduce(engine);
   return engine;
 }
 
