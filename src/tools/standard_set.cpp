@@ -1,6 +1,7 @@
 #include "tools/standard_set.h"
 
 #include <algorithm>
+#include <cstring>
 #include <map>
 
 #include "base/arithmetic.h"
@@ -215,6 +216,27 @@ std::string standalone_cuda(const StandardKernel& kernel, std::string_view code)
                      kernel.shape.threads, kernel.name, code.substr(parameters));
 }
 
+// Older tools refuse a module whose OpSource names Slang, and nothing else reads that instruction.
+std::string without_source_language(std::string_view spirv) {
+  constexpr size_t kHeaderBytes = 20;
+  constexpr uint32_t kOpSource = 3;
+  std::string kept(spirv.substr(0, kHeaderBytes));
+  for (size_t at = kHeaderBytes; at + 4 <= spirv.size();) {
+    uint32_t word = 0;
+    std::memcpy(&word, spirv.data() + at, 4);
+    const size_t bytes = size_t{4} * std::max(word >> 16, 1U);
+    if ((word & 0xFFFF) != kOpSource) kept += spirv.substr(at, bytes);
+    at += bytes;
+  }
+  return kept;
+}
+
+std::string standalone(const StandardKernel& kernel, std::string_view code) {
+  if (kernel.capabilities.language == Language::Spirv) return without_source_language(code);
+  if (kernel.capabilities.language == Language::Cuda) return standalone_cuda(kernel, code);
+  return std::string(code);
+}
+
 }  // namespace
 
 std::vector<StandardKernel> standard_set(Language language, std::span<const std::string> only) {
@@ -253,8 +275,7 @@ void compile_set(std::span<const StandardKernel> kernels,
         compilers.try_emplace(head.feature, language, gpu::library_defines(head.capabilities)).first->second;
     for (const std::vector<std::byte>& bytes : compiler.compile(sources)) {
       const std::string_view code(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-      take(kernels.front(),
-           language == Language::Cuda ? standalone_cuda(kernels.front(), code) : std::string(code));
+      take(kernels.front(), standalone(kernels.front(), code));
       kernels = kernels.subspan(1);
     }
   }

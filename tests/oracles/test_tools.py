@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import shutil
 import struct
 import subprocess
@@ -130,7 +131,7 @@ def spirv(rondo, tmp_path_factory):
     return folder, export(rondo, folder, "spirv")
 
 
-def test_the_standard_set_is_valid_spirv(spirv):
+def test_the_manifest_covers_the_standard_set(spirv):
     folder, kernels = spirv
     for name in ("add", "scaled_add", "mul", "silu_mul", "cast_f32_f16", "matvec_q6_k", "matmul_bf16"):
         assert name + ".spv" in kernels
@@ -140,7 +141,18 @@ def test_the_standard_set_is_valid_spirv(spirv):
         assert len(kernel["arguments"]) <= 32
         words = kernel["arguments"] + kernel["more_arguments"]
         assert all(f"low({buffer})" in words for buffer in kernel["buffers"]), file
-        check_with("spirv-val", "--target-env", "vulkan1.2", "--scalar-block-layout", folder / file)
+
+
+@pytest.mark.parametrize("feature", [None, "cooperative_matrix"])
+def test_the_standard_set_passes_spirv_val(spirv, feature):
+    folder, kernels = spirv
+    if feature and shutil.which("spirv-val"):
+        version = subprocess.check_output(["spirv-val", "--version"], text=True)
+        if tuple(map(int, re.search(r"v(\d+)\.(\d+)", version).groups())) < (2023, 4):
+            pytest.skip("this spirv-val is older than cooperative matrices")
+    for file, kernel in kernels.items():
+        if kernel["feature"] == feature:
+            check_with("spirv-val", "--target-env", "vulkan1.2", folder / file)
 
 
 @pytest.mark.parametrize("target", ["cuda", "wgsl", "metal"])
