@@ -1,12 +1,13 @@
 # Finds what scripts/setup installed, and the tools that only make builds quicker.
 
 if(NOT "$ENV{RONDO_TOOLS_DIR}" STREQUAL "")
-  list(APPEND CMAKE_PREFIX_PATH "$ENV{RONDO_TOOLS_DIR}/slang")
+  set(rondo_tools_dir "$ENV{RONDO_TOOLS_DIR}")
 elseif(NOT "$ENV{XDG_CACHE_HOME}" STREQUAL "")
-  list(APPEND CMAKE_PREFIX_PATH "$ENV{XDG_CACHE_HOME}/rondo/tools/slang")
+  set(rondo_tools_dir "$ENV{XDG_CACHE_HOME}/rondo/tools")
 else()
-  list(APPEND CMAKE_PREFIX_PATH "$ENV{HOME}/.cache/rondo/tools/slang")
+  set(rondo_tools_dir "$ENV{HOME}/.cache/rondo/tools")
 endif()
+list(APPEND CMAKE_PREFIX_PATH "${rondo_tools_dir}/slang" "${rondo_tools_dir}/cuda")
 
 if(PROJECT_IS_TOP_LEVEL)
   find_program(CCACHE_PROGRAM ccache)

@@ -13,8 +13,10 @@ set_source_files_properties(drivers/vulkan/api.cpp PROPERTIES COMPILE_OPTIONS -f
 find_package(CudaHeaders 12.3)
 file(GLOB cuda_sources drivers/cuda/*.cpp)
 if(CudaHeaders_FOUND)
+  cmake_path(GET CudaHeaders_INCLUDE_DIR PARENT_PATH toolkit)
   set_source_files_properties(drivers/cuda.cpp ${cuda_sources} PROPERTIES
-                              COMPILE_DEFINITIONS RONDO_HAS_CUDA INCLUDE_DIRECTORIES ${CudaHeaders_INCLUDE_DIR})
+                              COMPILE_DEFINITIONS "RONDO_HAS_CUDA;RONDO_CUDA_TOOLKIT=\"${toolkit}\""
+                              INCLUDE_DIRECTORIES ${CudaHeaders_INCLUDE_DIR})
 else()
   set_source_files_properties(${cuda_sources} PROPERTIES HEADER_FILE_ONLY ON)
 endif()

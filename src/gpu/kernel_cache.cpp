@@ -10,6 +10,10 @@ namespace {
 
 constexpr size_t kMaxKernels = 2048;
 
+std::string key_of(const KernelSource& source, KernelShape shape) {
+  return fmt::format("{} {} {} {}", source.text, shape.threads, shape.resident, shape.dynamic_shared_bytes);
+}
+
 }  // namespace
 
 KernelCache::KernelCache(Driver& driver)
@@ -17,26 +21,29 @@ KernelCache::KernelCache(Driver& driver)
 
 void KernelCache::expect(std::span<const Launch> launches) {
   for (const Launch& launch : launches) {
-    if (entries_.contains(launch.source.text)) continue;
-    expected_.try_emplace(launch.source.text, Expected{launch.source.name, launch.shape});
+    std::string key = key_of(launch.source, launch.shape);
+    if (!entries_.contains(key) && !expected_.contains(key))
+      expected_[std::move(key)] = {launch.source, launch.shape};
   }
 }
 
 void KernelCache::load_expected() {
-  const auto expected = std::exchange(expected_, {});
-  std::vector<KernelSource> sources;
-  for (const auto& [text, kernel] : expected) {
-    debug(Debug::Sources, "{}", text);
-    sources.push_back({kernel.name, text});
-  }
+  std::vector<Expected> batch;
+  for (auto& [key, kernel] : std::exchange(expected_, {})) batch.push_back(std::move(kernel));
   // The quickest family goes last, so that no slow kernel is left to compile alone at the end.
-  std::ranges::stable_partition(sources, [](const KernelSource& source) { return source.name != "map"; });
+  std::ranges::stable_partition(batch, [](const Expected& kernel) { return kernel.source.name != "map"; });
+  std::vector<KernelSource> sources;
+  for (const Expected& kernel : batch) {
+    debug(Debug::Sources, "{}", kernel.source.text);
+    sources.push_back(kernel.source);
+  }
 
   std::vector<std::shared_ptr<const Kernel>> loaded(sources.size());
   compiler_.compile(sources, [&](size_t i, std::span<const std::byte> code) {
-    loaded[i] = driver_->load(sources[i].name, code, expected.at(sources[i].text).shape);
+    loaded[i] = driver_->load(sources[i].name, code, batch[i].shape);
   });
-  for (size_t i = 0; i < sources.size(); ++i) entries_[sources[i].text] = {loaded[i], ++clock_};
+  for (size_t i = 0; i < sources.size(); ++i)
+    entries_[key_of(sources[i], batch[i].shape)] = {loaded[i], ++clock_};
   loaded_count_ += std::ssize(sources);
   driver_->save_pipelines();
 }
@@ -47,7 +54,7 @@ std::vector<std::shared_ptr<const Kernel>> KernelCache::load(std::span<const Lau
 
   std::vector<std::shared_ptr<const Kernel>> kernels;
   for (const Launch& launch : launches) {
-    Entry& entry = entries_.at(launch.source.text);
+    Entry& entry = entries_.at(key_of(launch.source, launch.shape));
     entry.last_use = ++clock_;
     kernels.push_back(entry.kernel);
   }

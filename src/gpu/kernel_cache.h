@@ -13,8 +13,8 @@
 
 namespace rondo::gpu {
 
-// The kernels that a driver has loaded, by their source. Past a limit, it drops those that no executable
-// holds.
+// The kernels that a driver has loaded, by their source and shape. Past a limit, it drops those that no
+// executable holds.
 class KernelCache {
  public:
   explicit KernelCache(Driver& driver);
@@ -35,7 +35,7 @@ class KernelCache {
   };
 
   struct Expected {
-    std::string name;
+    KernelSource source;
     KernelShape shape;
   };
 
@@ -45,7 +45,7 @@ class KernelCache {
   Driver* driver_;
   Compiler compiler_;
   std::unordered_map<std::string, Entry> entries_;
-  std::map<std::string, Expected> expected_;  // By source.
+  std::map<std::string, Expected> expected_;
   int64_t loaded_count_ = 0;
   int64_t clock_ = 0;
 };

@@ -126,6 +126,16 @@ TEST_F(CudaDriver, RefusesAnNvrtcNewerThanItself) {
   EXPECT_THAT([] { open_cuda(0); }, refused("update the driver, or install NVRTC 12"));
 }
 
+TEST_F(CudaDriver, RefusesACardNewerThanItsNvrtc) {
+  mock_cuda().architecture = 990;
+  EXPECT_THAT(problem(), HasSubstr("does not know compute capability 99.0: install a later one"));
+  // Taken for an older release, so that the library is asked.
+  cuda::NvrtcLibrary nvrtc = cuda::find_nvrtc(13);
+  if (std::exchange(nvrtc.major, 12) >= 13) {
+    EXPECT_NO_THROW(cuda::require_architecture(nvrtc, 120));
+  }
+}
+
 TEST_F(CudaDriver, CopiesKeepTheirOrderRoundTheRing) {
   constexpr int kBytes = 1 << 21;
   std::mt19937 random;

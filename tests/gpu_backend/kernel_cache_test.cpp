@@ -1,3 +1,5 @@
+#include "gpu/kernel_cache.h"
+
 #include <gtest/gtest.h>
 
 #include "gpu_backend/fake_driver.h"
@@ -19,6 +21,16 @@ TEST(KernelCache, ProgramsPreparedTogetherCompileInOneBatch) {
   square.run();
   EXPECT_EQ(notes.submissions.size(), 2);
   EXPECT_EQ(notes.batches, 1);
+}
+
+TEST(KernelCache, OneSourceInTwoShapesIsTwoKernels) {
+  FakeDriver::Notes notes;
+  FakeDriver driver({}, notes);
+  const KernelSource source = {"idle", R"([shader("compute")] [numthreads(64, 1, 1)] void main() {})"};
+  const auto kernels =
+      KernelCache(driver).load(std::vector<Launch>{{source, {64}}, {source, {64, 2}}, {source, {64}}});
+  EXPECT_NE(kernels[0], kernels[1]);
+  EXPECT_EQ(kernels[0], kernels[2]);
 }
 
 }  // namespace

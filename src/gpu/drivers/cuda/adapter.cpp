@@ -94,6 +94,7 @@ Adapter inspect_adapter(const Api& api, int index, CudaLimits limits) {
       fail("it has {}, and the CUDA back end needs 7.5: use Vulkan", adapter.info.features.front());
     }
     adapter.nvrtc = find_nvrtc(api.version / 1000);
+    require_architecture(adapter.nvrtc, adapter.architecture);
   } catch (const Error& error) {
     adapter.info.problem = error.what();
   }

@@ -8,18 +8,18 @@ namespace rondo::gpu::cuda {
 
 // cuda.h defines many of these names as macros for versioned symbols, such as cuMemAlloc_v2. Each has had
 // its present version since CUDA 12.0.
-#define RONDO_CUDA_FUNCTIONS(X)                                                                              \
-  X(cuCtxPopCurrent)                                                                                         \
-  X(cuCtxPushCurrent) X(cuDeviceGet) X(cuDeviceGetAttribute) X(cuDeviceGetCount) X(cuDeviceGetName)          \
-      X(cuDevicePrimaryCtxRelease) X(cuDevicePrimaryCtxRetain) X(cuDeviceTotalMem) X(cuEventCreate)          \
-          X(cuEventDestroy) X(cuEventRecord) X(cuEventSynchronize) X(cuFuncGetAttribute)                     \
-              X(cuFuncSetAttribute) X(cuGetErrorString) X(cuGraphAddEventRecordNode) X(cuGraphAddKernelNode) \
-                  X(cuGraphCreate) X(cuGraphDestroy) X(cuGraphExecDestroy) X(cuGraphInstantiateWithFlags)    \
-                      X(cuGraphLaunch) X(cuGraphUpload) X(cuInit) X(cuMemAlloc) X(cuMemAllocHost)            \
-                          X(cuMemFree) X(cuMemFreeHost) X(cuMemGetInfo) X(cuMemcpyDtoDAsync)                 \
-                              X(cuMemcpyDtoHAsync) X(cuMemcpyHtoDAsync) X(cuModuleGetFunction)               \
-                                  X(cuModuleLoadData) X(cuModuleUnload) X(cuStreamCreate) X(cuStreamDestroy) \
-                                      X(cuStreamQuery) X(cuStreamSynchronize)
+// clang-format off
+#define RONDO_CUDA_FUNCTIONS(X) \
+  X(cuCtxPopCurrent) X(cuCtxPushCurrent) X(cuDeviceGet) X(cuDeviceGetAttribute) X(cuDeviceGetCount) \
+  X(cuDeviceGetName) X(cuDevicePrimaryCtxRelease) X(cuDevicePrimaryCtxRetain) X(cuDeviceTotalMem) \
+  X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventSynchronize) X(cuFuncGetAttribute) \
+  X(cuFuncSetAttribute) X(cuGetErrorString) X(cuGraphAddEventRecordNode) X(cuGraphAddKernelNode) \
+  X(cuGraphCreate) X(cuGraphDestroy) X(cuGraphExecDestroy) X(cuGraphInstantiateWithFlags) X(cuGraphLaunch) \
+  X(cuGraphUpload) X(cuInit) X(cuMemAlloc) X(cuMemAllocHost) X(cuMemFree) X(cuMemFreeHost) X(cuMemGetInfo) \
+  X(cuMemcpyDtoDAsync) X(cuMemcpyDtoHAsync) X(cuMemcpyHtoDAsync) X(cuModuleGetFunction) \
+  X(cuModuleLoadData) X(cuModuleUnload) X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamQuery) \
+  X(cuStreamSynchronize)
+// clang-format on
 
 // The functions of NVIDIA's driver.
 struct Api {

@@ -2,6 +2,7 @@
 
 #include <nvrtc.h>
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <memory>
@@ -41,7 +42,8 @@ std::vector<std::string> library_folders() {
   for (size_t start = 0, end = 0; (end = list.find(':', start)) != std::string::npos; start = end + 1) {
     if (end > start) folders.push_back(list.substr(start, end - start));
   }
-  for (const auto& toolkit : {environment("CUDA_HOME"), environment("CUDA_PATH"), {"/usr/local/cuda"}}) {
+  for (const auto& toolkit :
+       {environment("CUDA_HOME"), environment("CUDA_PATH"), {RONDO_CUDA_TOOLKIT}, {"/usr/local/cuda"}}) {
     if (toolkit) folders.insert(folders.end(), {*toolkit + "/lib64", *toolkit + "/lib"});
   }
   return folders;
@@ -119,7 +121,7 @@ std::vector<std::byte> run_nvrtc(const std::string& path, const std::string& nam
   for (const std::string& option : options) words.push_back(option.c_str());
   if (version >= Version(12, 6))
     words.push_back("--minimal");  // Without textures, its own header is shorter.
-  if (version >= Version(13, 0))
+  if (version >= Version(12, 9))
     words.push_back("--no-cache");  // It would keep a second copy, through the driver.
   const nvrtcResult result =
       RONDO_FUNCTION(library, nvrtcCompileProgram)(program, static_cast<int>(words.size()), words.data());
@@ -156,6 +158,19 @@ NvrtcLibrary find_nvrtc(int driver_major) {
         driver_major, library.major, library.path);
   }
   return library;
+}
+
+void require_architecture(const NvrtcLibrary& library, int architecture) {
+  if (architecture <= (library.major >= 13 ? 121 : 90)) return;
+  const SharedLibrary loaded({library.path});
+  int count = 0;
+  RONDO_FUNCTION(loaded, nvrtcGetNumSupportedArchs)(&count);
+  std::vector<int> known(count);
+  RONDO_FUNCTION(loaded, nvrtcGetSupportedArchs)(known.data());
+  if (std::ranges::count(known, architecture) > 0) return;
+  const auto [major, minor] = version_of(loaded);
+  fail("NVRTC {}.{} ({}) does not know compute capability {}.{}: install a later one", major, minor,
+       library.path, architecture / 10, architecture % 10);
 }
 
 CubinCompiler::CubinCompiler(NvrtcLibrary library, int architecture)

@@ -21,6 +21,10 @@ struct NvrtcLibrary {
 // It has 100 MB, so it is not loaded where a file's name tells enough.
 NvrtcLibrary find_nvrtc(int driver_major);
 
+// Throws Error unless `library` compiles for `architecture`, which is ten times a compute capability
+// from 7.5. It loads the library only for a card newer than the first release of its major version.
+void require_architecture(const NvrtcLibrary& library, int architecture);
+
 // Compiles the CUDA source that Slang writes, and keeps the results on disk. It needs no driver and no
 // headers, and NVRTC itself is loaded only when a kernel is not on disk.
 class CubinCompiler {
