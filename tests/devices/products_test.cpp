@@ -97,7 +97,7 @@ TEST_P(Matvec, AnyWidthFitsBehindANorm) {
 TEST_P(Matvec, SegmentsOfMixedFormats) {
   check(query_key_value(random_, {Q4_K, Q5_0, Q6_K}, {1, 512, 100}));
   check(query_key_value(random_, {F16, BF16, F32}, {3, 200, 100}));
-  sweep(query_key_value(random_, {Q8_0, F16, Q8_0}, {2, 96, 100}));
+  share(query_key_value(random_, {Q8_0, F16, Q8_0}, {2, 96, 100}));
 }
 
 TEST_P(Matvec, ZippedPairs) {
@@ -168,6 +168,7 @@ TEST_P(Matmul, StridedAndBatched) {
 }
 
 TEST_P(Matmul, MoreBatchesThanOneAxisOfWorkgroups) {
+  if (is_software() && GetParam().limits != gpu::VulkanLimits::Native) GTEST_SKIP() << "too slow to repeat";
   const int64_t side = is_gpu() ? 500 : 257;
   sweep({"4 by 5 by 6", {random_.normal({side, side, 4, 5}), random_.normal({side, side, 5, 6})}, [](In in) {
            return Tensors{matmul(in[0], in[1])};

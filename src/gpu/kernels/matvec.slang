@@ -94,7 +94,7 @@ struct Share<E : IExpr> {
 // Stages the chunk that starts at block `chunk`. `first` is the thread's first share of it, already sought.
 void stage<E : IExpr>(E before, Share<E> first, uint token, uint chunk, uint thread) {
   var total = identity(E.reduction(0));
-  [ForceUnroll] for (uint start = 0; start < kChunkBlocks; start += kStagingStep) {
+  UNROLL for (uint start = 0; start < kChunkBlocks; start += kStagingStep) {
     let block = start + thread / kStagers;
     // A subgroup with nothing to stage stays out of the others' way.
     if (kStagers > kLanes || start + thread / kLanes * kLanes / kStagers < kChunkBlocks) {
