@@ -30,7 +30,7 @@ void use_settings(const std::string& settings) {
 
 void run_case(const std::string& name, const std::vector<std::string>& tunings) {
   use_settings("-");
-  const Case timed = make_case(name, {.bytes = 400 * kMiB});
+  const Case timed = make_case(name, {.bytes = kGiB + kGiB / 4});
   std::vector<float> expected;
   fmt::print("{}\n", name);
   for (const std::string& settings : tunings) {

@@ -121,6 +121,11 @@ std::string read_file(const std::string& path) {
 }
 
 void write_file_atomically(const std::string& path, std::string_view contents) {
+  // A pipe or a device must not be replaced.
+  if (const mode_t type = file_type(path); type != 0 && type != S_IFREG && type != S_IFDIR) {
+    File(path, File::Mode::Append).append(contents);
+    return;
+  }
   const std::string temporary = temporary_name(path);
   try {
     const File file(temporary, File::Mode::Append);

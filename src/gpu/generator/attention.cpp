@@ -106,7 +106,9 @@ Launch write_decode(const Context& context, const AttentionStep& step, const Dec
 
 // Nothing, if the device has no matrices that kernels/attention_cooperative.slang can use.
 std::optional<Launch> generate_cooperative(const Context& context, const AttentionStep& step) {
-  const auto [m, n, k] = context.capabilities.matrix_shape;
+  const int m = context.capabilities.matrix_shape[0];
+  const int n = context.capabilities.matrix_shape[1];
+  const int k = context.capabilities.matrix_shape[2];
   const int64_t lanes = context.capabilities.subgroup_size;
   if (m == 0 || lanes % m != 0 || n % (lanes / m * 4) != 0 || 2 * n % k != 0) return std::nullopt;
 
@@ -121,7 +123,11 @@ std::optional<Launch> generate_cooperative(const Context& context, const Attenti
   int64_t keys = std::max(context.tuning.attention_tile_keys, 2 * n);
   int64_t stages = std::min(context.tuning.attention_stages, 2);
   const auto words = [&] { return stages * 2 * keys * (width / 8 + 1) + subgroups * m * (n / 4 + 1); };
-  const auto fits = [&] { return words() * 16 + subgroups * 4 <= context.capabilities.max_shared_bytes(); };
+  const auto fits = [&] {
+    const int64_t words_per_thread =
+        ceil_div(keys * width / 8, subgroups * lanes);  // A mask has a bit for each.
+    return words() * 16 + subgroups * 4 <= context.capabilities.max_shared_bytes() && words_per_thread <= 32;
+  };
   while (!fits() && keys > 2 * n) keys /= 2;
   if (!fits()) stages = 1;
   if (!fits()) return std::nullopt;

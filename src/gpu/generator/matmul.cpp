@@ -60,7 +60,8 @@ std::optional<Matrix> as_half_matrix(const Context& context, const ProductStep& 
 
 Launch generate_cooperative(const Context& context, const ProductStep& step) {
   const Tuning& tuning = context.tuning;
-  const auto [m, n, k] = context.capabilities.matrix_shape;
+  const int m = context.capabilities.matrix_shape[0];
+  const int n = context.capabilities.matrix_shape[1];
   const int64_t lanes = context.capabilities.subgroup_size;
   Tile tile = {tuning.matmul_rows, tuning.matmul_outputs};
   int64_t down = tuning.matmul_subgroups_down;

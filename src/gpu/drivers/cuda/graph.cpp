@@ -5,17 +5,14 @@
 
 #include "base/fail.h"
 #include "base/log.h"
-#include "base/system.h"
 
 namespace rondo::gpu::cuda {
 namespace {
 
 // A multiprocessor divides one store between shared memory and its cache, and must be idle to move the line.
 // So kernels overlap only if they agree on it. This is the percentage of the most shared memory that they ask
-// for; with 0, the driver chooses for each.
-int common_carveout() {
-  return static_cast<int>(leading_integer(environment("RONDO_CUDA_CARVEOUT").value_or("")).value_or(50));
-}
+// for. On an H100, 25 decodes equally fast.
+constexpr int kCarveoutPercent = 50;
 
 // A kernel that fits fewer workgroups than this in the common share is left to the driver's choice.
 constexpr int kWorkgroupsInCarveout = 3;
@@ -125,13 +122,12 @@ CudaKernel::CudaKernel(const Context& context, std::string_view kernel_name, std
                                              shape.dynamic_shared_bytes),
                   action);
   }
-  const int carveout = common_carveout();
   if (adapter.capabilities.dependent_launch &&
       shared_bytes * std::max(shape.resident, kWorkgroupsInCarveout) <
-          adapter.multiprocessor_shared_bytes / 100 * carveout) {
-    context.check(
-        context.cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, carveout),
-        action);
+          adapter.multiprocessor_shared_bytes / 100 * kCarveoutPercent) {
+    context.check(context.cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
+                                             kCarveoutPercent),
+                  action);
   }
   debug(Debug::Timings, "loaded {}: {} threads, {} registers, {} bytes of local and {} of shared memory",
         name, shape.threads, attribute(CU_FUNC_ATTRIBUTE_NUM_REGS),
