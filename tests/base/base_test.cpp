@@ -1,7 +1,10 @@
+#include <fcntl.h>
 #include <gmock/gmock.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <csignal>
@@ -67,6 +70,18 @@ TEST_F(Parallel, AllThreadsRunAtOnceAndAnErrorOfAnyReachesTheCaller) {
     EXPECT_EQ(error_of([&] { parallel_for(4, body); }), fmt::format("item {}", failing));
   }
   EXPECT_THAT(error_of([] { set_thread_count(0); }), HasSubstr("not 0"));
+}
+
+TEST(Files, WritingToAPipeDoesNotReplaceIt) {
+  const test::ScratchCache scratch;
+  const std::string path = scratch.path() + "/pipe";
+  ASSERT_EQ(mkfifo(path.c_str(), 0600), 0);
+  const int reader = open(path.c_str(), O_RDONLY | O_NONBLOCK);
+  write_file_atomically(path, "trace");
+  std::string received(8, ' ');
+  EXPECT_EQ(read(reader, received.data(), received.size()), 5);
+  EXPECT_EQ(received, "trace   ");
+  close(reader);
 }
 
 TEST(System, CoresFollowAffinity) {
