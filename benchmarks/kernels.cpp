@@ -7,7 +7,7 @@
 
 #include <fmt/core.h>
 
-#include <ranges>
+#include <sstream>
 #include <string>
 #include <vector>
 
@@ -60,8 +60,8 @@ int main(int argc, char** argv) try {
   std::vector<std::string> tunings(argv + 2, argv + argc);
   if (tunings.empty()) tunings.emplace_back("-");
   fmt::print("{}\n", rondo::Device::get_default().info().name);
-  for (const auto name : std::views::split(std::string_view(argv[1]), ','))
-    rondo::tools::run_case({name.begin(), name.end()}, tunings);
+  std::istringstream names(argv[1]);
+  for (std::string name; std::getline(names, name, ',');) rondo::tools::run_case(name, tunings);
 } catch (const std::exception& error) {
   fmt::print(stderr, "{}\n", error.what());
   return 1;

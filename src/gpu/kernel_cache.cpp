@@ -31,7 +31,8 @@ void KernelCache::load_expected() {
   std::vector<Expected> batch;
   for (auto& [key, kernel] : std::exchange(expected_, {})) batch.push_back(std::move(kernel));
   // The quickest family goes last, so that no slow kernel is left to compile alone at the end.
-  std::ranges::stable_partition(batch, [](const Expected& kernel) { return kernel.source.name != "map"; });
+  std::stable_partition(batch.begin(), batch.end(),
+                        [](const Expected& kernel) { return kernel.source.name != "map"; });
   std::vector<KernelSource> sources;
   for (const Expected& kernel : batch) {
     debug(Debug::Sources, "{}", kernel.source.text);
