@@ -7,8 +7,8 @@ namespace rondo::planner {
 
 // Moves tasks into earlier ones:
 // - a map into the last task that it depends on, if the two work element by element. That makes epilogues,
-// zips two
-//   products, and gives maps and row steps several outputs. A row step joins a map or row step likewise;
+//   zips two products, and gives maps and row steps several outputs. A row step joins a map or row step
+//   likewise;
 // - a product into one with the same left side;
 // - in a specialised plan, a map into an independent one of its size.
 // A temporary that is no longer loaded is no longer stored.

@@ -185,8 +185,9 @@ Tensor Example::buffer(const std::string& name, DType type, const std::vector<Si
     sizes.push_back(size.value);
     text += (text.empty() ? "" : ", ") + size.text;
   }
+  // bf16 reaches cooperative matrices only as weights, which are known to lie within f16's range.
   const Tensor tensor =
-      is_quantized(type)
+      is_quantized(type) || (type == DType::BF16 && name == "weights")
           ? Tensor::from_weights(type, sizes, std::vector<std::byte>(byte_size(type, numel(sizes))), device)
           : empty(sizes, type, device);
   buffers.push_back({name, fmt::format("{}[{}]", lower_name(type), text), tensor});
