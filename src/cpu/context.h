@@ -7,12 +7,13 @@
 
 #include "cpu/routines.h"
 #include "cpu/team.h"
+#include "graph/node.h"
 #include "plan/plan.h"
 
 namespace rondo::cpu {
 
 // The size on the device of one element of a plain type.
-inline int64_t element_bytes(DType type) { return type == DType::I64 ? 4 : block_bytes(type); }
+inline int64_t element_bytes(DType type) { return graph::device_bytes(type, 1); }
 
 // A matrix in a weight format, as panels.
 class PackedMatrix {

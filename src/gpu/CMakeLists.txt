@@ -3,7 +3,7 @@ pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET GLOBAL libxxhash)
 find_path(VULKAN_INCLUDE_DIR vulkan/vulkan_core.h REQUIRED)
 find_path(VOLK_INCLUDE_DIR volk.c REQUIRED)
 
-rondo_layer(gpu rondo_base $<TARGET_NAME_IF_EXISTS:rondo_plan>)
+rondo_layer(gpu rondo_base rondo_plan)
 target_link_libraries(rondo_gpu PRIVATE PkgConfig::xxhash $<BUILD_INTERFACE:Slang::Headers>)
 target_include_directories(rondo_gpu SYSTEM PRIVATE ${VULKAN_INCLUDE_DIR} ${VOLK_INCLUDE_DIR})
 set_source_files_properties(slang_session.cpp PROPERTIES COMPILE_DEFINITIONS RONDO_SLANG_PATH="${Slang_LIBRARY}")

@@ -56,29 +56,16 @@ constexpr Tuning kVulkan = {
     .attention_stages = 1,
 };
 
-constexpr Tuning kCuda = {
-    .multiprocessors = 32,
-    .matvec_threads = 1024,
-    .matvec_workgroups = 1,
-    .matvec_words = 28,
-    .wide_matvec_threads = 1024,
-    .wide_matvec_workgroups = 1,
-    .wide_matvec_words = 28,
-    .matmul_rows = 128,
-    .matmul_outputs = 128,
-    .matmul_inner = 64,
-    .matmul_subgroups_down = 2,
-    .matmul_subgroups_across = 2,
-    .matmul_stages = 2,
-    .attention_threads = 256,
-    .attention_heads = 2,
-    .attention_workgroups = 2,
-    .attention_keys = 8,
-    .attention_short_length = 256,
-    .attention_subgroups = 8,
-    .attention_tile_keys = 64,
-    .attention_stages = 2,
-};
+constexpr Tuning kCuda = [] {
+  Tuning tuning = kVulkan;
+  // With dependent launch, a matvec is fastest with a multiprocessor to itself.
+  tuning.matvec_threads = 1024;
+  tuning.matvec_workgroups = 1;
+  tuning.matvec_words = tuning.wide_matvec_words = 28;
+  // CUDA has the shared memory for a second stage.
+  tuning.matmul_stages = tuning.attention_stages = 2;
+  return tuning;
+}();
 
 // A software renderer's compile time grows steeply with a kernel's size, and it gains nothing from loads in
 // flight.

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "base/fail.h"
+#include "graph/node.h"
 
 namespace rondo::gpu {
 
@@ -69,7 +70,7 @@ std::string KernelWriter::address(BufferId buffer) {
 
 std::string KernelWriter::address(Span span) {
   return address_argument(context_->addresses[span.buffer] +
-                          span.offset * element_bytes(context_->plan.buffers[span.buffer].type));
+                          graph::device_bytes(context_->plan.buffers[span.buffer].type, span.offset));
 }
 
 std::string KernelWriter::scratch(int64_t bytes, int64_t offset) {
@@ -120,7 +121,5 @@ void main(uniform Arguments a, uint3 id : SV_GroupID, uint thread : SV_GroupInde
                                  starts_early_ ? "" : "  await_inputs();\n", body);
   return {{module_, std::move(text)}, shape_, workgroups, std::move(arguments_), uses_workspace_};
 }
-
-int64_t element_bytes(DType type) { return type == DType::I64 ? 4 : block_bytes(type); }
 
 }  // namespace rondo::gpu

@@ -60,7 +60,4 @@ class KernelWriter {
   bool uses_workspace_ = false;
 };
 
-// The size of an element on the device.
-int64_t element_bytes(DType type);
-
 }  // namespace rondo::gpu

@@ -3,57 +3,36 @@
 #include <string>
 
 #include "gpu/generator/families.h"
+#include "plan/task.h"
 
 namespace rondo::gpu {
 
 namespace {
 
-// Each case generates a step's launches, and then notes what they write.
 struct Generator {
-  Context& context;
+  const Context& context;
 
-  void note(const Expr& expr) const {
-    for (const Store& store : expr.stores) context.written[store.access.buffer] = true;
-  }
-
-  std::vector<Launch> operator()(const MapStep& map) const {
-    Launch launch = generate_map(context, map.expr);
-    note(map.expr);
-    return {std::move(launch)};
-  }
-
-  std::vector<Launch> operator()(const RowStep& row) const {
-    Launch launch = generate_row(context, row.expr);
-    note(row.expr);
-    return {std::move(launch)};
-  }
-
+  std::vector<Launch> operator()(const MapStep& map) const { return {generate_map(context, map.expr)}; }
+  std::vector<Launch> operator()(const RowStep& row) const { return {generate_row(context, row.expr)}; }
   std::vector<Launch> operator()(const ProductStep& product) const {
     const bool matvec = product.family == ProductStep::Family::Matvec;
-    Launch launch = matvec ? generate_matvec(context, product) : generate_matmul(context, product);
-    for (const Segment& segment : product.segments) note(segment.after);
-    return {std::move(launch)};
+    return {matvec ? generate_matvec(context, product) : generate_matmul(context, product)};
   }
-
   std::vector<Launch> operator()(const AttentionStep& attention) const {
-    std::vector<Launch> launches = generate_attention(context, attention);
-    note(attention.after);
-    if (attention.append)
-      context.written[attention.keys.buffer] = context.written[attention.values.buffer] = true;
-    return launches;
+    return generate_attention(context, attention);
   }
-
-  std::vector<Launch> operator()(const SampleStep& sample) const {
-    std::vector<Launch> launches = generate_sample(context, sample);
-    context.written[sample.choice.buffer] = context.written[sample.log_probability.buffer] = true;
-    return launches;
-  }
+  std::vector<Launch> operator()(const SampleStep& sample) const { return generate_sample(context, sample); }
 };
 
 }  // namespace
 
 std::vector<Launch> generate(Context& context, const Step& step) {
-  return std::visit(Generator{context}, step.work);
+  std::vector<Launch> launches = std::visit(Generator{context}, step.work);
+  Step copy = step;  // A Touch can rename its buffer, so it needs a step that may change.
+  for (const planner::Touch& touch : planner::touches(copy)) {
+    if (touch.writes) context.written[*touch.buffer] = true;
+  }
+  return launches;
 }
 
 Compiler::Defines library_defines(const Capabilities& capabilities) {

@@ -50,7 +50,7 @@ Instance instance(KernelWriter& kernel, const Matrix& matrix) {
   start += ", " + kernel.size(view.offset);
   if (view.shape[0] > 1) start += " + batch * " + kernel.size(batch_stride);
   const std::string_view element = element_type(buffer.type);
-  if (element_bytes(buffer.type) == 2 && aligned(8)) {
+  if (block_bytes(buffer.type) == 2 && aligned(8)) {
     return {fmt::format("Packed<{}, {}>", element, buffer.type == DType::F16),
             with_sizes(kernel, start, {row_stride})};
   }
