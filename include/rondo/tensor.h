@@ -84,6 +84,16 @@ class Tensor {
 
   Tensor clone() const;
 
+  // Gradients; see autograd.h. A leaf is a tensor that no recorded operation made.
+  bool requires_grad() const;
+  const Tensor& requires_grad_(bool required = true) const;
+  bool is_leaf() const;
+  Tensor detach() const;  // The same storage, without a record.
+  void backward() const;
+  void backward(const Tensor& gradient) const;
+  Tensor grad() const;  // Undefined until a backward pass reaches this leaf.
+  void set_grad(const Tensor& gradient) const;
+
   // Mutation. The argument is broadcast to this shape, and the result converted to this type.
   const Tensor& copy_(const Operand& source) const;
   const Tensor& fill_(double value) const;

@@ -27,6 +27,7 @@ struct KernelMaker {
                                                       : make_tiled_attention(step, context);
   }
   auto operator()(const SampleStep& step) const { return make_sampler(step, context); }
+  auto operator()(const CallStep& step) const { return make_call(step, context); }
 };
 
 class CpuExecutable final : public Executable {

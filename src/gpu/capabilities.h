@@ -28,6 +28,7 @@ struct Capabilities {
   // M, N and K of a subgroup's f16 matrix product with f32 sums, or zeros. It implies the three above but
   // int8_dot.
   std::array<int, 3> matrix_shape = {};
+  bool bf16_matrices = false;  // The same shape also takes bf16.
 
   // A dispatch may start before the one before it has ended. Every kernel must then wait for that one itself.
   bool dependent_launch = false;

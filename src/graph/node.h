@@ -16,6 +16,8 @@ class Buffer;
 
 namespace rondo::graph {
 
+struct Call;
+
 // A row-major array on a device. A graph uses only its identity and its description.
 struct Memory {
   DType type = DType::F32;
@@ -70,6 +72,9 @@ enum class Kind : uint8_t {
   PagedAttention,
   Sample,                // (scores, logits, settings): i32 [rows], from f32 [rows, columns] and [rows, 5].
   SampleLogProbability,  // (sample): f32 [rows].
+
+  Call,        // (inputs...): the first result of `call`.
+  CallResult,  // (call): its result number `bits`.
 };
 
 struct Node;
@@ -94,6 +99,7 @@ struct Node {
   int64_t index_stride = 0;
   int64_t index_limit = 0;
   std::shared_ptr<Memory> memory;
+  std::shared_ptr<const Call> call;
 };
 
 // Every node is made here, so that releasing a long chain does not recurse.

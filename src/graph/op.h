@@ -55,9 +55,14 @@ enum class Reduction : uint8_t { Sum, Max, Min };  // Max and Min pass a NaN on.
 enum class Rounding : uint8_t {
   None,
   F16,
+  BF16,  // Only for a left side that is bf16 already, so it changes nothing.
   // Each 32 values along the inner axis become scale * round(x / scale), where scale = max|x| / 127 is an
   // f32. A block that holds a NaN or an infinity makes its products NaN.
   Int8,
 };
+
+constexpr bool in_halves(Rounding rounding) {
+  return rounding == Rounding::F16 || rounding == Rounding::BF16;
+}
 
 }  // namespace rondo

@@ -42,6 +42,13 @@ void estimate_cost(Step& step, std::span<const PlanBuffer> buffers, const Target
                                : ceil_div(attention->tokens, target.attention_tile_tokens);
     step.bytes += passes * byte_size(DType::F16, 2 * context * attention->kv_heads * attention->head_width);
     step.flops += 4 * attention->tokens * attention->heads * context * attention->head_width;
+  } else if (const auto* call = std::get_if<CallStep>(&step.work)) {
+    step.flops += call->call->flops;
+    for (const auto* operands : {&call->inputs, &call->results}) {
+      for (const CallStep::Operand& operand : *operands) {
+        if (!operand.expr) step.bytes += bytes_of(operand.view, false, buffers[operand.buffer].type);
+      }
+    }
   }
 }
 

@@ -28,6 +28,11 @@ std::string sizes_of(const AttentionStep& step) {
                      step.pages_per_sequence * step.page_size);
 }
 
+std::string sizes_of(const CallStep& step) {
+  const std::string result = to_string(step.results[0].view.shape);
+  return step.inputs.empty() ? result : to_string(step.inputs[0].view.shape) + " to " + result;
+}
+
 std::string bytes_text(int64_t bytes) {
   if (bytes < kKiB) return fmt::format("{} B", bytes);
   if (bytes < kMiB) return fmt::format("{:.1f} KiB", static_cast<double>(bytes) / kKiB);

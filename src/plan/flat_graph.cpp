@@ -42,7 +42,10 @@ ViewId ViewTable::compose(ViewId outer, ViewId inner) {
   return entry->second;
 }
 
-std::span<const int> Value::operands() const { return {inputs.begin(), std::ranges::find(inputs, kNone)}; }
+std::span<const int> Value::operands() const {
+  if (kind == Kind::Call) return arguments;
+  return {inputs.begin(), std::ranges::find(inputs, kNone)};
+}
 
 size_t FlatBuilder::Hash::operator()(const Value& value) const {
   size_t hash = std::hash<const void*>()(value.node);

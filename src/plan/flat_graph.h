@@ -54,6 +54,7 @@ struct Value {
     Product,    // (x, w).
     Attention,  // (query, page_table, sequences, positions, keys, values); see `appends`.
     Sample,     // (scores, logits, settings).
+    Call,       // Its inputs are in `arguments`.
     Extra,      // (owner): a further result of its step, numbered right after it.
   };
 
@@ -61,6 +62,7 @@ struct Value {
   DType type = DType::F32;
   int64_t size = 0;
   std::array<int, 6> inputs = {kNone, kNone, kNone, kNone, kNone, kNone};
+  std::vector<int> arguments;
   int base = kNone;  // An Update or Extra starts out as this value, if any.
 
   Op op = Op::Add;
@@ -68,12 +70,13 @@ struct Value {
   Rounding rounding = Rounding::None;
   // The last two inputs of an Attention are the tokens' own keys and values, and the caches are its Extras.
   bool appends = false;
+  bool fused = false;  // A result of a Call that goes to an expression.
   uint32_t bits = 0;
   ViewId view = kNone;
   int64_t columns = 0;
   int64_t index_stride = 0;
   int64_t index_limit = 0;
-  const graph::Node* node = nullptr;  // Of a Source, Product, Attention or Sample.
+  const graph::Node* node = nullptr;  // Of a Source, Product, Attention, Sample or Call.
 
   std::span<const int> operands() const;
   bool operator==(const Value&) const = default;

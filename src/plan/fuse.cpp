@@ -21,6 +21,7 @@ namespace {
 
 using Kind = Value::Kind;
 using Family = ProductStep::Family;
+using Form = graph::Call::Form;
 
 constexpr int kMostInstructions = 512;
 constexpr int64_t kMostPositions = (int64_t{1} << 31) - 1;
@@ -31,6 +32,16 @@ constexpr int64_t kLaunchWork = 1 << 14;
 // Two maps cover a rotation. More would let a chain of stencils grow exponentially.
 constexpr size_t kMostMaps = 2;
 constexpr size_t kMostTinySites = 4;
+
+bool has_form(const View& view, Form form) {
+  if (view.offset % graph::kCallAlignment != 0) return false;
+  if (graph::is_contiguous(view)) return true;
+  if (form != Form::Rows || view.strides.back() != 1) return false;
+  for (size_t axis = 0; axis + 1 < view.shape.size(); ++axis) {
+    if (view.shape[axis] > 1 && view.strides[axis] % graph::kCallAlignment != 0) return false;
+  }
+  return true;
+}
 
 struct Site {
   enum class Role : uint8_t {
@@ -61,7 +72,7 @@ struct Use {
 // A stored value, with the uses that its step's expressions end in.
 struct Root {
   int value = kNone;
-  std::array<int, 3> uses = {kNone, kNone, kNone};
+  std::vector<int> uses;
 };
 
 class Fusion {
@@ -278,13 +289,15 @@ class Fusion {
       case Kind::Update:
         return roots_.push_back({v, open_update(x)});
       case Kind::Product:
-        return roots_.push_back({v, {open_product(x), kNone, kNone}});
+        return roots_.push_back({v, {open_product(x)}});
       case Kind::Attention:
         return roots_.push_back({v, open_attention(v)});
       case Kind::Sample:
         return roots_.push_back({v, open_sample(x)});
+      case Kind::Call:
+        return roots_.push_back({v, open_call(x)});
       default:
-        return roots_.push_back({v, {open_map(v), kNone, kNone}});
+        return roots_.push_back({v, {open_map(v), kNone}});
     }
   }
 
@@ -299,17 +312,25 @@ class Fusion {
     return use;
   }
 
-  std::array<int, 3> open_update(const Value& x) {
+  std::vector<int> open_update(const Value& x) {
     const int values = request_whole(x.inputs[0], Site::Role::Root, add_budget(1), value(x.inputs[0]).size);
-    if (x.inputs[1] == kNone) return {values, kNone, kNone};
-    return {values, request(x.inputs[1], uses_[values].site, uses_[values].map), kNone};
+    if (x.inputs[1] == kNone) return {values, kNone};
+    return {values, request(x.inputs[1], uses_[values].site, uses_[values].map)};
+  }
+
+  // Whether a product's left side is a view whose rows, or else whose columns, are contiguous.
+  bool lies_as_matrix(const Value& product) const {
+    const Value& left = value(product.inputs[0]);
+    if (left.kind != Kind::View || value(left.inputs[0]).type != left.type) return false;
+    const std::optional<View> view = graph::reshaped(views_[left.view], product.node->inputs[0]->shape);
+    return view && (view->strides[1] == 1 || view->strides[2] == 1);
   }
 
   // Products with one left side share its site.
   int open_product(const Value& x) {
     stored_[x.inputs[1]] = true;
     const bool has_prologue = target_.matmul_prologue || family_of(*x.node, target_) == Family::Matvec;
-    if (!has_prologue && x.rounding == Rounding::F16) stored_[x.inputs[0]] = true;
+    if (!has_prologue && in_halves(x.rounding) && !lies_as_matrix(x)) stored_[x.inputs[0]] = true;
     const int64_t inner = x.node->view.shape[2];
     const auto [entry, added] = prologues_.try_emplace({x.inputs[0], inner, has_prologue});
     if (added) {
@@ -319,13 +340,13 @@ class Fusion {
     return entry->second;
   }
 
-  std::array<int, 3> open_attention(int v) {
+  std::vector<int> open_attention(int v) {
     const Value& x = value(v);
     for (int i = 1; i <= 3; ++i) stored_[span_of(x.inputs[i]).buffer] = true;
     const auto role = family_of(*x.node, target_) == Family::Matvec ? Site::Role::Prologue : Site::Role::Load;
     const int budget = add_budget(6);
     const int64_t width = x.node->shape[2];
-    std::array<int, 3> uses = {request_whole(x.inputs[0], role, budget, width), kNone, kNone};
+    std::vector<int> uses = {request_whole(x.inputs[0], role, budget, width), kNone, kNone};
     for (int i = 0; i < 2; ++i) {
       if (x.appends) uses[1 + i] = request_whole(x.inputs[4 + i], role, budget, width);
       stored_[x.appends ? value(v + 1 + i).base : x.inputs[4 + i]] = true;
@@ -333,11 +354,37 @@ class Fusion {
     return uses;
   }
 
-  std::array<int, 3> open_sample(const Value& x) {
+  std::vector<int> open_sample(const Value& x) {
     stored_[span_of(x.inputs[2]).buffer] = true;
     const int scores =
         request_whole(x.inputs[0], Site::Role::Plain, add_budget(3), x.node->inputs[0]->shape[1]);
-    return {scores, request(x.inputs[1], uses_[scores].site, uses_[scores].map), kNone};
+    return {scores, request(x.inputs[1], uses_[scores].site, uses_[scores].map)};
+  }
+
+  // Where a call finds its input number i, if that is not computed.
+  CallStep::Operand place_of(const Value& call, size_t i) const {
+    const Shape& shape = call.node->inputs[i]->shape;
+    const Value& x = value(call.arguments[i]);
+    if (x.kind == Kind::View && value(x.inputs[0]).type == x.type) {
+      const std::optional<View> view = graph::reshaped(views_[x.view], shape);
+      if (view && has_form(*view, call.node->call->forms[i])) return {x.inputs[0], *view};
+    }
+    return {call.arguments[i], graph::row_major(shape)};
+  }
+
+  std::vector<int> open_call(const Value& x) {
+    const graph::Call& call = *x.node->call;
+    const auto placed = std::ssize(call.forms) - std::ranges::count(call.forms, Form::Computed);
+    const int budget = add_budget(static_cast<int>(placed + std::ssize(call.results)));
+    std::vector<int> uses(call.forms.size(), kNone);
+    for (size_t i = 0; i < uses.size(); ++i) {
+      if (call.forms[i] == Form::Computed) {
+        uses[i] = request_whole(x.arguments[i], Site::Role::Plain, budget, x.node->inputs[i]->shape.back());
+      } else {
+        stored_[place_of(x, i).buffer] = true;
+      }
+    }
+    return uses;
   }
 
   // Writing.
@@ -393,6 +440,8 @@ class Fusion {
         return attention_task(root);
       case Kind::Sample:
         return sample_task(root);
+      case Kind::Call:
+        return call_task(root);
       default:
         return map_task(root);
     }
@@ -432,6 +481,7 @@ class Fusion {
         .before = feed(root.uses[0], task),
         .rounding = x.rounding,
         .segments = {{{{x.inputs[1], node.view}}, node.shape[2], drain(root.value, node.shape[2])}},
+        .batch_invariant = node.batch_invariant,
     };
     return task;
   }
@@ -472,6 +522,26 @@ class Fusion {
     SampleStep step{
         feed(root.uses[0], task), span_of(value(root.value).inputs[2]), {root.value}, {root.value + 1}};
     step.before.results.push_back(uses_[root.uses[1]].id);
+    task.step.work = std::move(step);
+    return task;
+  }
+
+  Task call_task(const Root& root) {
+    const Value& x = value(root.value);
+    Task task;
+    CallStep step{x.node->call};
+    for (size_t i = 0; i < root.uses.size(); ++i) {
+      step.inputs.push_back(root.uses[i] == kNone
+                                ? place_of(x, i)
+                                : CallStep::Operand{kNone, graph::row_major(x.node->inputs[i]->shape),
+                                                    feed(root.uses[i], task)});
+    }
+    int v = root.value;
+    for (const graph::Call::Result& result : step.call->results) {
+      step.results.push_back({result.fused ? kNone : v, graph::row_major(result.shape)});
+      if (result.fused) step.results.back().expr = drain(v, result.shape.back());
+      ++v;
+    }
     task.step.work = std::move(step);
     return task;
   }

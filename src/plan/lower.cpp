@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "graph/call.h"
 #include "plan/composites.h"
 #include "plan/rounding.h"
 
@@ -142,6 +143,10 @@ class Lowering {
         return sample(node);
       case graph::Kind::SampleLogProbability:
         return input(node, 0) + 1;
+      case graph::Kind::Call:
+        return call(node);
+      case graph::Kind::CallResult:
+        return input(node, 0) + static_cast<int>(node.bits);
       default: {
         std::vector<int> inputs(node.inputs.size());
         for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = input(node, i);
@@ -244,8 +249,28 @@ class Lowering {
     return choice;
   }
 
-  int extra(int owner, DType type, int64_t size, int base) {
-    Value value{.kind = Kind::Extra, .type = type, .size = size, .base = base};
+  int call(const Node& node) {
+    const std::vector<graph::Call::Result>& results = node.call->results;
+    const auto on_device = [](DType type) { return type == DType::I64 ? DType::I32 : type; };
+    Value value{.kind = Kind::Call,
+                .type = on_device(node.type),
+                .size = numel(node.shape),
+                .fused = results[0].fused,
+                .node = &node};
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const DType type = on_device(node.inputs[i]->type);
+      const bool as_it_is = node.call->forms[i] == graph::Call::Form::Computed ||
+                            on_device(build_[input(node, i)].type) == type;
+      value.arguments.push_back(as_it_is ? input(node, i) : build_.copy(input(node, i), type));
+    }
+    const int first = build_.add_unshared(value);
+    for (size_t i = 1; i < results.size(); ++i)
+      extra(first, on_device(results[i].type), numel(results[i].shape), kNone, results[i].fused);
+    return first;
+  }
+
+  int extra(int owner, DType type, int64_t size, int base, bool fused = false) {
+    Value value{.kind = Kind::Extra, .type = type, .size = size, .base = base, .fused = fused};
     value.inputs[0] = owner;
     return build_.add_unshared(value);
   }

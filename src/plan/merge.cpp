@@ -165,7 +165,8 @@ class Merger {
     const auto& first = std::get<ProductStep>(host.step.work);
     const auto& second = std::get<ProductStep>(guest.step.work);
     if (first.segments.size() == kMostSegments || first.family != second.family ||
-        first.rounding != second.rounding || first.batch != second.batch) {
+        first.rounding != second.rounding || first.batch != second.batch ||
+        first.batch_invariant != second.batch_invariant) {
       return false;
     }
     Step both = host.step;
@@ -205,7 +206,8 @@ class Merger {
 
   bool absorb_epilogue(Task& host, Task& guest) {
     const auto found = links(host.step, guest.step);
-    if (!found || found->empty() || found->size() > 2) return false;
+    const size_t most = std::holds_alternative<ProductStep>(host.step.work) ? 2 : 1;
+    if (!found || found->empty() || found->size() > most) return false;
     Step both = host.step;
     const std::vector<Expr*> linked = *links(both, guest.step);
     Expr* after =

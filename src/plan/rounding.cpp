@@ -11,6 +11,14 @@ using graph::Kind;
 using graph::Node;
 using graph::NodePtr;
 
+// Whether the node only rearranges and widens bf16.
+bool holds_bf16(const Node* node) {
+  while (node->kind == Kind::View ||
+         (node->kind == Kind::Apply && node->op == Op::Cast && node->type == DType::F32))
+    node = node->inputs[0].get();
+  return node->type == DType::BF16;
+}
+
 Rounding rounding_of(const Node& product, const Target& target) {
   const Node& matrix = *product.inputs[1];
   if (product.inputs[0]->kind == Kind::Round) return Rounding::None;
@@ -18,6 +26,8 @@ Rounding rounding_of(const Node& product, const Target& target) {
     return is_quantized(matrix.type) ? Rounding::Int8 : Rounding::None;
   }
   if (is_quantized(matrix.type)) return target.quantized_matmul_rounding;
+  if (target.multiplies_bf16 && matrix.type == DType::BF16 && holds_bf16(product.inputs[0].get()))
+    return Rounding::BF16;
   const bool fits_f16 = matrix.type == DType::F16 || (matrix.memory != nullptr && matrix.memory->fits_f16);
   return fits_f16 ? target.half_matmul_rounding : Rounding::None;
 }

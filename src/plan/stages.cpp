@@ -8,7 +8,9 @@ namespace {
 
 using Kind = Value::Kind;
 
-bool has_epilogue(const Value& value) { return value.kind == Kind::Product || value.kind == Kind::Attention; }
+bool has_epilogue(const Value& value) {
+  return value.kind == Kind::Product || value.kind == Kind::Attention || value.fused;
+}
 
 // Lowering leaves values behind that nothing uses.
 std::vector<bool> find_live(const FlatGraph& flat) {
@@ -31,7 +33,7 @@ void find_kernels(const FlatGraph& flat, std::vector<Stage>& stages) {
     if (value.kind == Kind::Product) {
       const int first = first_product.try_emplace(value.inputs[0], v).first->second;
       last = last < first ? first : v;
-    } else if (value.kind == Kind::Attention || value.kind == Kind::Sample) {
+    } else if (value.kind == Kind::Attention || value.kind == Kind::Sample || value.kind == Kind::Call) {
       last = v;
     }
     stages[v].kernel = last;

@@ -10,7 +10,7 @@ namespace rondo::planner {
 // An element-wise value of at most this much work is recomputed wherever it is broadcast.
 constexpr int64_t kCheapWork = 16;
 
-// Where a value stands between the tuned kernels: products, attention and sampling.
+// Where a value stands between the tuned kernels: products, attention, sampling and calls.
 struct Stage {
   // The last tuned kernel that it depends on, or kNone. Products with one left side count as the first of
   // them.

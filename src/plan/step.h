@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
 #include <vector>
 
+#include "graph/call.h"
 #include "plan/expr.h"
 
 namespace rondo {
@@ -38,7 +40,6 @@ struct Segment {
 
 // For each matrix W: y[b, m, n] = sum over k of round(x[b, m, k]) * W[b, n, k], summed in f32.
 struct ProductStep {
-  // Matmul sums in an order that depends on neither `rows` nor a row's place among them.
   enum class Family : uint8_t { Matvec, Matmul };
 
   Family family = Family::Matmul;
@@ -53,6 +54,8 @@ struct ProductStep {
   // None.
   Rounding rounding = Rounding::None;
   std::vector<Segment> segments;  // At most three.
+  // It is a matmul, and must sum in an order that depends on neither `rows` nor a row's place among them.
+  bool batch_invariant = false;
 };
 
 // A contiguous run of a buffer, from element `offset`.
@@ -114,8 +117,28 @@ struct SampleStep {
   Span log_probability;  // f32 [rows], written: log_softmax(logits) at the choice; NaN if that is -1.
 };
 
+// One of the families in graph/calls/. No result overlaps an input.
+struct CallStep {
+  // An input or a result: either an expression, or a view of a buffer.
+  struct Operand {
+    BufferId buffer = kNone;
+    View view;  // It always has the operand's shape.
+    // An input's has one result and no stores. A result's takes it as Input 0, and only stores. Neither
+    // reduces.
+    std::optional<Expr> expr;
+  };
+
+  std::shared_ptr<const graph::Call> call;
+  std::vector<Operand> inputs, results;
+
+  template <typename Parameters>
+  const Parameters& parameters() const {
+    return static_cast<const Parameters&>(*call);
+  }
+};
+
 struct Step {
-  std::variant<MapStep, RowStep, ProductStep, AttentionStep, SampleStep> work;
+  std::variant<MapStep, RowStep, ProductStep, AttentionStep, SampleStep, CallStep> work;
   std::string label;    // The family and what is fused into it: "rms_norm > matvec q4_k x3".
   bool barrier = true;  // It must wait for the steps before it.
   int64_t bytes = 0;    // Memory traffic, at most.

@@ -66,6 +66,15 @@ std::vector<Expr*> expressions(Step& step) {
     return {&attention->query, &attention->append->key, &attention->append->value, &attention->after};
   }
   if (auto* sample = std::get_if<SampleStep>(&step.work)) return {&sample->before};
+  if (auto* call = std::get_if<CallStep>(&step.work)) {
+    std::vector<Expr*> all;
+    for (auto* operands : {&call->inputs, &call->results}) {
+      for (CallStep::Operand& operand : *operands) {
+        if (operand.expr) all.push_back(&*operand.expr);
+      }
+    }
+    return all;
+  }
   return {sole_expression(step)};
 }
 
@@ -94,6 +103,12 @@ std::vector<Touch> touches(Step& step) {
     all.insert(all.end(), {{&sample->settings.buffer},
                            {&sample->choice.buffer, true},
                            {&sample->log_probability.buffer, true}});
+  } else if (auto* call = std::get_if<CallStep>(&step.work)) {
+    for (auto* operands : {&call->inputs, &call->results}) {
+      for (CallStep::Operand& operand : *operands) {
+        if (!operand.expr) all.push_back({&operand.buffer, operands == &call->results});
+      }
+    }
   }
   return all;
 }
@@ -124,6 +139,8 @@ std::string label_of(const Task& task, std::span<const PlanBuffer> buffers) {
     text += kernel_name(*product, buffers);
   } else if (const auto* attention = std::get_if<AttentionStep>(&work)) {
     text += attention->append ? "append > attention" : "attention";
+  } else if (const auto* call = std::get_if<CallStep>(&work)) {
+    text += call->call->label;
   } else {
     text += "sample";
   }

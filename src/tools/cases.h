@@ -6,7 +6,9 @@
 #include <vector>
 
 #include "gpu/backend.h"
-#include "rondo/rondo.h"
+#include "rondo/error.h"
+#include "rondo/ops.h"
+#include "rondo/program.h"
 
 // The tools in this folder work on the default device.
 namespace rondo::tools {

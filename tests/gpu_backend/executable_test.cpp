@@ -1,7 +1,9 @@
 #include <gmock/gmock.h>
 
 #include "gpu_backend/fake_driver.h"
-#include "rondo/rondo.h"
+#include "rondo/error.h"
+#include "rondo/ops.h"
+#include "rondo/program.h"
 
 namespace rondo::gpu {
 namespace {

@@ -3,7 +3,9 @@
 #include <gtest/gtest.h>
 
 #include "gpu_backend/fake_driver.h"
-#include "rondo/rondo.h"
+#include "rondo/error.h"
+#include "rondo/ops.h"
+#include "rondo/program.h"
 #include "tensor/program_access.h"
 
 namespace rondo::gpu {

@@ -5,7 +5,9 @@
 #include "base/parallel.h"
 #include "gpu/drivers/cuda/nvrtc.h"
 #include "gpu_backend/fake_driver.h"
-#include "rondo/rondo.h"
+#include "rondo/error.h"
+#include "rondo/ops.h"
+#include "rondo/program.h"
 
 namespace rondo::gpu {
 namespace {

@@ -8,7 +8,9 @@
 #include <vector>
 
 #include "plan/backend.h"
-#include "rondo/rondo.h"
+#include "rondo/error.h"
+#include "rondo/ops.h"
+#include "rondo/program.h"
 
 namespace rondo {
 

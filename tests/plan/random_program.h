@@ -5,7 +5,9 @@
 #include <random>
 #include <vector>
 
-#include "rondo/rondo.h"
+#include "rondo/error.h"
+#include "rondo/ops.h"
+#include "rondo/program.h"
 
 namespace rondo {
 

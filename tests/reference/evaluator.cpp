@@ -111,6 +111,7 @@ class Evaluation {
     if (node.kind == Kind::Source) return;
     Operands in;
     for (const graph::NodePtr& input : node.inputs) in.add(value_of(*input));
+    if (node.kind == Kind::Call) calls_[&node] = evaluate_call(node, in, target_);
     values_[&node] = compute(node, in);
   }
 
@@ -165,6 +166,10 @@ class Evaluation {
         return paged_attention(node, in, family_of(node, target_) == ProductStep::Family::Matmul);
       case Kind::Sample:
         return rows([](Rows x) { return Array{sample(x[0], x[1], x[2])}; });
+      case Kind::Call:
+        return calls_.at(&node).at(0);
+      case Kind::CallResult:
+        return calls_.at(node.inputs[0].get()).at(node.bits);
       case Kind::SampleLogProbability:
         return each_element(node, [&](int64_t row) { return log_probability(*node.inputs[0], row); });
     }
@@ -184,6 +189,7 @@ class Evaluation {
   const Sources& sources_;
   const Target& target_;
   std::map<const Node*, Array> values_;
+  std::map<const Node*, std::vector<Array>> calls_;
 };
 
 }  // namespace

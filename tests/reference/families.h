@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "graph/node.h"
+#include "plan/target.h"
 #include "reference/number.h"
 
 // The nodes that are more than element-wise. graph/node.h and plan/step.h say what they mean.
@@ -37,5 +38,7 @@ Array paged_attention(const graph::Node& node, const Operands& in, bool in_halve
 
 // Scores and settings must be exact.
 Number sample(Row scores, Row logits, Row settings);
+
+std::vector<Array> evaluate_call(const graph::Node& node, const Operands& in, const Target& target);
 
 }  // namespace rondo::reference

@@ -3,7 +3,9 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "rondo/rondo.h"
+#include "rondo/error.h"
+#include "rondo/ops.h"
+#include "rondo/program.h"
 #include "support/error_of.h"
 
 namespace rondo {

@@ -11,8 +11,9 @@ namespace rondo::gpu {
 Launch generate_map(const Context& context, const Expr& expr);
 Launch generate_row(const Context& context, const Expr& expr);
 Launch generate_matvec(const Context& context, const ProductStep& step);
-Launch generate_matmul(const Context& context, const ProductStep& step);
+std::vector<Launch> generate_matmul(const Context& context, const ProductStep& step);
 std::vector<Launch> generate_attention(const Context& context, const AttentionStep& step);
 std::vector<Launch> generate_sample(const Context& context, const SampleStep& step);
+std::vector<Launch> generate_call(const Context& context, const CallStep& step);
 
 }  // namespace rondo::gpu

@@ -15,13 +15,14 @@ struct Generator {
   std::vector<Launch> operator()(const MapStep& map) const { return {generate_map(context, map.expr)}; }
   std::vector<Launch> operator()(const RowStep& row) const { return {generate_row(context, row.expr)}; }
   std::vector<Launch> operator()(const ProductStep& product) const {
-    const bool matvec = product.family == ProductStep::Family::Matvec;
-    return {matvec ? generate_matvec(context, product) : generate_matmul(context, product)};
+    if (product.family == ProductStep::Family::Matvec) return {generate_matvec(context, product)};
+    return generate_matmul(context, product);
   }
   std::vector<Launch> operator()(const AttentionStep& attention) const {
     return generate_attention(context, attention);
   }
   std::vector<Launch> operator()(const SampleStep& sample) const { return generate_sample(context, sample); }
+  std::vector<Launch> operator()(const CallStep& call) const { return generate_call(context, call); }
 };
 
 }  // namespace
@@ -51,6 +52,7 @@ Compiler::Defines library_defines(const Capabilities& capabilities) {
       {"NARROW_STORAGE", flag(pointers && capabilities.narrow_storage)},
       {"HALF_ARITHMETIC", flag(capabilities.half_arithmetic)},
       {"INT8_DOT", flag(capabilities.int8_dot)},
+      {"BF16_MATRICES", flag(capabilities.bf16_matrices)},
       {"COHERENT_ACCESS", flag(capabilities.coherent_access)},
   };
 }

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "rondo/tensor.h"
+
+// Reverse-mode differentiation. An operation records how it was computed if an input requires a gradient, and
+// the record lives only as long as its results.
+namespace rondo {
+
+// Whether this thread's operations record.
+bool is_grad_enabled();
+void set_grad_enabled(bool enabled);
+
+// Nothing records while one of these lives.
+class NoGrad {
+ public:
+  NoGrad() : previous_(is_grad_enabled()) { set_grad_enabled(false); }
+  ~NoGrad() { set_grad_enabled(previous_); }
+  NoGrad(const NoGrad&) = delete;
+  NoGrad& operator=(const NoGrad&) = delete;
+
+ private:
+  bool previous_;
+};
+
+struct GradOptions {
+  // The gradient of each output. An output of one element needs none.
+  std::vector<Tensor> grad_outputs;
+  bool retain_graph = false;  // Keeps the record for another pass.
+  bool create_graph = false;  // Records this pass too, for gradients of gradients. Implies retain_graph.
+  bool allow_unused = false;  // `grad` gives an undefined tensor for an input that no output depends on.
+};
+
+// Adds to the `grad` of every leaf that the outputs depend on.
+void backward(const std::vector<Tensor>& outputs, const GradOptions& options = {});
+
+// Returns the gradient for each input, and changes no `grad`.
+std::vector<Tensor> grad(const std::vector<Tensor>& outputs, const std::vector<Tensor>& inputs,
+                         const GradOptions& options = {});
+
+// What a gradient rule is given.
+struct Backward {
+  // As they were at the call, whatever mutated them since. Empty unless they were saved.
+  std::vector<Tensor> inputs, outputs;
+  std::vector<Tensor> gradients;  // Of each output, in its type. Undefined for one that nothing used.
+  std::vector<bool> needed;       // For each input.
+};
+
+// Returns a gradient for each input, or an undefined tensor for zero. Each is summed over the axes that its
+// input was broadcast along, and converted to that input's type. A rule must capture no tensor that requires
+// a gradient; then, if it is written with differentiable operations, it is differentiable itself.
+using GradientRule = std::function<std::vector<Tensor>(const Backward&)>;
+
+enum class Saves : uint8_t { Nothing, Inputs, Outputs, Both };
+
+// Runs `forward` without recording, and gives its float results `rule` as their gradient. An input may be
+// undefined.
+std::vector<Tensor> custom_gradient(std::string_view name, const std::vector<Tensor>& inputs, Saves saves,
+                                    const std::function<std::vector<Tensor>()>& forward, GradientRule rule);
+
+// Runs `function`, keeps none of its intermediates, and runs it again for the backward pass, with the same
+// random numbers.
+std::vector<Tensor> checkpoint(const std::function<std::vector<Tensor>(const std::vector<Tensor>&)>& function,
+                               const std::vector<Tensor>& inputs);
+
+// Mixed precision. While this thread has a type here, f16 or bf16, products, convolutions and attention
+// convert their float operands to it. Weights and their gradients stay f32.
+std::optional<DType> autocast_type();
+void set_autocast_type(std::optional<DType> type);
+
+class Autocast {
+ public:
+  explicit Autocast(std::optional<DType> type) : previous_(autocast_type()) { set_autocast_type(type); }
+  ~Autocast() { set_autocast_type(previous_); }
+  Autocast(const Autocast&) = delete;
+  Autocast& operator=(const Autocast&) = delete;
+
+ private:
+  std::optional<DType> previous_;
+};
+
+// A float tensor in the autocast type, if there is one. Any other, or an undefined one, as it is.
+Tensor autocast(const Tensor& x);
+
+}  // namespace rondo

@@ -1,0 +1,30 @@
+#include "cpu/calls/calls.h"
+
+#include "base/fail.h"
+
+namespace rondo::cpu {
+
+std::unique_ptr<Kernel> make_call(const CallStep& step, Context& context) {
+  using Family = graph::Call::Family;
+  switch (step.call->family) {
+    case Family::Convolution:
+      return make_convolution(step, context);
+    case Family::Attention:
+      return make_dense_attention(step, context);
+    case Family::AttentionGradient:
+      return make_attention_gradient(step, context);
+    case Family::LinearScan:
+      return make_linear_scan(step, context);
+    case Family::Fft:
+      return make_fft(step, context);
+    case Family::Sort:
+      return make_sort(step, context);
+    case Family::ScatterAdd:
+      return make_scatter_add(step, context);
+    case Family::User:
+      return make_user_kernel(step, context);
+  }
+  fail("{}: no such family of kernels", step.call->label);
+}
+
+}  // namespace rondo::cpu

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "cpu/kernel.h"
+
+// The kernel of each family in graph/calls/.
+namespace rondo::cpu {
+
+std::unique_ptr<Kernel> make_convolution(const CallStep& step, Context& context);
+std::unique_ptr<Kernel> make_dense_attention(const CallStep& step, Context& context);
+std::unique_ptr<Kernel> make_attention_gradient(const CallStep& step, Context& context);
+std::unique_ptr<Kernel> make_linear_scan(const CallStep& step, Context& context);
+std::unique_ptr<Kernel> make_fft(const CallStep& step, Context& context);
+std::unique_ptr<Kernel> make_sort(const CallStep& step, Context& context);
+std::unique_ptr<Kernel> make_scatter_add(const CallStep& step, Context& context);
+std::unique_ptr<Kernel> make_user_kernel(const CallStep& step, Context& context);
+
+}  // namespace rondo::cpu
