@@ -47,6 +47,13 @@ __device__ __forceinline__ unsigned rondo_pack_halves(float2 v) {
   return bits;
 }
 
+// The bf16 forms need compute capability 8.0.
+__device__ __forceinline__ unsigned rondo_pack_bf16(float2 v) {
+  unsigned bits;
+  asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(bits) : "f"(v.x), "f"(v.y));
+  return bits;
+}
+
 __device__ __forceinline__ unsigned rondo_fma_halves(unsigned a, unsigned b, unsigned c) {
   asm("fma.rn.f16x2 %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b));
   return c;
@@ -85,6 +92,12 @@ __device__ __forceinline__ float4 rondo_mma(uint4 a, uint2 b, float4 c) {
   return c;
 }
 
+__device__ __forceinline__ float4 rondo_mma_bf16(uint4 a, uint2 b, float4 c) {
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(c.x), "+f"(c.y), "+f"(c.z), "+f"(c.w) : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y));
+  return c;
+}
+
 // Copies `bytes`, 16 or 0, and fills the rest of the word with zeros.
 __device__ __forceinline__ void rondo_copy_to_tile(unsigned word, const void* from, unsigned bytes) {
 #if __CUDA_ARCH__ >= 800
@@ -98,6 +111,19 @@ __device__ __forceinline__ void rondo_copy_to_tile(unsigned word, const void* fr
 __device__ __forceinline__ void rondo_await_copies() {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.wait_all;" : : : "memory");
+#endif
+}
+
+__device__ __forceinline__ void rondo_commit_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.commit_group;" : : : "memory");
+#endif
+}
+
+template <unsigned kPending>
+__device__ __forceinline__ void rondo_await_groups() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_group %0;" : : "n"(kPending) : "memory");
 #endif
 }
 )");
@@ -131,6 +157,7 @@ public void sync_lanes() { __intrinsic_asm "__syncwarp()"; }
 public int dot4(uint a, uint b, int sum) { __intrinsic_asm "rondo_dot4($0, $1, $2)"; }
 public float2 unpack_halves(uint bits) { __intrinsic_asm "rondo_unpack_halves($0)"; }
 public uint pack_halves(float2 values) { __intrinsic_asm "rondo_pack_halves($0)"; }
+public uint pack_bf16(float2 values) { __intrinsic_asm "rondo_pack_bf16($0)"; }
 public uint fma_halves(uint a, uint b, uint c) { __intrinsic_asm "rondo_fma_halves($0, $1, $2)"; }
 
 // Dynamic shared memory, in 16-byte words, or in pairs of floats.
@@ -144,9 +171,13 @@ public void copy_to_tile(uint at, uint4* from, uint bytes) {
   __intrinsic_asm "rondo_copy_to_tile($0, $1, $2)";
 }
 public void await_copies() { __intrinsic_asm "rondo_await_copies()"; }
+public void commit_copies() { __intrinsic_asm "rondo_commit_copies()"; }
+// `pending` must be a constant.
+public void await_groups(uint pending) { __intrinsic_asm "rondo_await_groups<$0>()"; }
 
 // Four 8 by 8 matrices, whose 32 rows the lanes name; and [16, 16] by [16, 8].
 public uint4 load_matrix(uint at, bool transposed) { __intrinsic_asm "rondo_load_matrix($0, $1)"; }
 public float4 mma(uint4 a, uint2 b, float4 c) { __intrinsic_asm "rondo_mma($0, $1, $2)"; }
+public float4 mma_bf16(uint4 a, uint2 b, float4 c) { __intrinsic_asm "rondo_mma_bf16($0, $1, $2)"; }
 
 }

@@ -1,5 +1,5 @@
-// A subgroup's cooperative matrices: [kM, kK] by [kK, kN] in f16, summed in f32. They are loaded from and
-// stored to the tiles, which are shared memory; offsets and pitches count its 16-byte words.
+// A subgroup's cooperative matrices: [kM, kK] by [kK, kN] in f16 or bf16, summed in f32. They are loaded
+// from and stored to the tiles, which are shared memory; offsets and pitches count its 16-byte words.
 module matrices;
 
 import target;
@@ -9,6 +9,51 @@ import cuda;
 
 public extern static const int kM, kN, kK;
 public extern static const uint kTileWords;
+
+// The 16-bit type of both sides.
+public interface IOperand {
+#if !CUDA
+  associatedtype Scalar : ICoopElement;
+#endif
+  static const bool kBf16;
+  // Two values, the first in the low half. Packing rounds to nearest.
+  static uint pack(float2 values);
+  static float2 unpack(uint bits);
+}
+
+public struct F16Operand : IOperand {
+#if !CUDA
+  public typealias Scalar = half;
+#endif
+  public static const bool kBf16 = false;
+  public static uint pack(float2 values) { return pack_halves(values); }
+  public static float2 unpack(uint bits) { return unpack_halves(bits); }
+}
+
+#if BF16_MATRICES
+public struct BF16Operand : IOperand {
+  public static const bool kBf16 = true;
+#if CUDA
+  public static uint pack(float2 values) { return cuda.pack_bf16(values); }
+#else
+  public typealias Scalar = BFloat16;
+  public static uint pack(float2 values) {
+    return spirv_asm {
+      %pair:$$vector<BFloat16, 2> = OpFConvert $values;
+      result:$$uint = OpBitcast %pair
+    };
+  }
+#endif
+  public static float2 unpack(uint bits) { return asfloat(uint2(bits << 16, bits & 0xFFFF0000)); }
+}
+#endif
+
+public extern struct Operand : IOperand = F16Operand;
+
+// One word of the tiles.
+public uint4 pack_operands(float4 low, float4 high) {
+  return uint4(Operand.pack(low.xy), Operand.pack(low.zw), Operand.pack(high.xy), Operand.pack(high.zw));
+}
 
 // The left sides that two sums, side by side, make.
 public static const uint kLeftsInPair = 2 * kN / kK;
@@ -47,6 +92,10 @@ public void store_word(uint at, uint4 bits) { cuda.store_word(at, bits); }
 public Left load_left(uint at, uint pitch) {
   return { cuda.load_matrix(at + cuda.lane() % 16 * pitch + cuda.lane() / 16, false) };
 }
+public Left load_left_transposed(uint at, uint pitch) {
+  return { cuda.load_matrix(at + (cuda.lane() % 8 + cuda.lane() / 16 * 8) * pitch + cuda.lane() / 8 % 2,
+                            true) };
+}
 public Right load_right(uint at, uint pitch) {
   return { cuda.load_matrix(at + cuda.lane() % 16 * pitch + cuda.lane() / 16, true) };
 }
@@ -68,7 +117,9 @@ public Sums multiply_add(Left left, Right right, Sums sums) {
   var result = sums;
   [ForceUnroll] for (uint side = 0; side < 2; side++) {
     let before = float4(sums.quarter(2 * side), sums.quarter(2 * side + 1));
-    let after = cuda.mma(left.words, side == 0 ? right.words.xy : right.words.zw, before);
+    let columns = side == 0 ? right.words.xy : right.words.zw;
+    let after =
+        Operand.kBf16 ? cuda.mma_bf16(left.words, columns, before) : cuda.mma(left.words, columns, before);
     result.set_quarter(2 * side, after.xy);
     result.set_quarter(2 * side + 1, after.zw);
   }
@@ -80,7 +131,7 @@ public void subgroup_barrier() { cuda.sync_lanes(); }
 // The two layouts are the same, so nothing moves.
 public void round_to_left(Sums sums[2], out Left left[kLeftsInPair], uint at, uint pitch) {
   [ForceUnroll] for (uint j = 0; j < 2; j++) {
-    [ForceUnroll] for (uint q = 0; q < 4; q++) left[j].words[q] = pack_halves(sums[j].quarter(q));
+    [ForceUnroll] for (uint q = 0; q < 4; q++) left[j].words[q] = Operand.pack(sums[j].quarter(q));
   }
 }
 
@@ -89,21 +140,29 @@ public void copy_word(uint at, Address from, uint offset, bool live) {
   cuda.copy_to_tile(at, from.pointer<uint4>(offset), live ? 16 : 0);
 }
 public void await_copies() { cuda.await_copies(); }
+
+// For longer pipelines. A commit makes a group of the thread's copies since the last one, even of none, and a
+// wait ends when all but its latest kPending groups have landed. Other threads see them after a barrier.
+public void commit_copies() { cuda.commit_copies(); }
+public void await_groups<let kPending : uint>() { cuda.await_groups(kPending); }
 #else
 using namespace linalg;
 
 groupshared uint4 tiles[kTileWords];
 
-public typealias Left = CoopMat<half, MemoryScope.Subgroup, kM, kK, CoopMatMatrixUse.MatrixA>;
-public typealias Right = CoopMat<half, MemoryScope.Subgroup, kK, kN, CoopMatMatrixUse.MatrixB>;
+public typealias Left = CoopMat<Operand.Scalar, MemoryScope.Subgroup, kM, kK, CoopMatMatrixUse.MatrixA>;
+public typealias Right = CoopMat<Operand.Scalar, MemoryScope.Subgroup, kK, kN, CoopMatMatrixUse.MatrixB>;
 public typealias Sums = CoopMat<float, MemoryScope.Subgroup, kM, kN, CoopMatMatrixUse.MatrixAccumulator>;
-typealias HalfSums = CoopMat<half, MemoryScope.Subgroup, kM, kN, CoopMatMatrixUse.MatrixAccumulator>;
+typealias HalfSums = CoopMat<Operand.Scalar, MemoryScope.Subgroup, kM, kN, CoopMatMatrixUse.MatrixAccumulator>;
 
 public uint4 load_word(uint at) { return tiles[at]; }
 public void store_word(uint at, uint4 bits) { tiles[at] = bits; }
 
 public Left load_left(uint at, uint pitch) {
   return Left.Load<CoopMatMatrixLayout.RowMajor>(tiles, at, pitch);
+}
+public Left load_left_transposed(uint at, uint pitch) {
+  return Left.Load<CoopMatMatrixLayout.ColumnMajor>(tiles, at, pitch);
 }
 public Right load_right(uint at, uint pitch) {
   return Right.Load<CoopMatMatrixLayout.RowMajor>(tiles, at, pitch);
@@ -145,4 +204,6 @@ public void copy_word(uint at, Address from, uint offset, bool live) {
   tiles[at] = live ? from.load128(offset) : uint4(0);
 }
 public void await_copies() {}
+public void commit_copies() {}
+public void await_groups<let kPending : uint>() {}
 #endif
