@@ -1,0 +1,36 @@
+#include "rondo/mode.h"
+
+#include <algorithm>
+
+#include "tensor/mode_record.h"
+
+namespace rondo {
+namespace {
+
+thread_local ModeRecord* open_mode_record = nullptr;
+
+}  // namespace
+
+int64_t Mode::get() const {
+  if (open_mode_record != nullptr && !open_mode_record->set_.contains(value_))
+    open_mode_record->read_.emplace(value_, *value_);
+  return *value_;
+}
+
+void Mode::set(int64_t value) const {
+  if (open_mode_record != nullptr) open_mode_record->set_[value_] = value;
+  *value_ = value;
+}
+
+ModeRecord::Recording::Recording(ModeRecord& record) { open_mode_record = &record; }
+ModeRecord::Recording::~Recording() { open_mode_record = nullptr; }
+
+bool ModeRecord::holds() const {
+  return std::all_of(read_.begin(), read_.end(), [](const auto& use) { return *use.first == use.second; });
+}
+
+void ModeRecord::apply() const {
+  for (const auto& [mode, value] : set_) *mode = value;
+}
+
+}  // namespace rondo

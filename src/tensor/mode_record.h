@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+
+namespace rondo {
+
+// The modes that one trace read and set.
+class ModeRecord {
+ public:
+  // While one lives, this thread's uses of modes go into the record.
+  class Recording {
+   public:
+    explicit Recording(ModeRecord& record);
+    ~Recording();
+    Recording(const Recording&) = delete;
+    Recording& operator=(const Recording&) = delete;
+  };
+
+  // Whether a trace that began now would read the same values.
+  bool holds() const;
+  // Leaves the modes as the trace left them.
+  void apply() const;
+
+ private:
+  friend class Mode;
+
+  std::map<std::shared_ptr<int64_t>, int64_t> read_, set_;
+};
+
+}  // namespace rondo
