@@ -12,6 +12,7 @@ if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
 endif()
 
 option(RONDO_BUILD_TESTS "Build the tests" OFF)
+option(RONDO_BUILD_PYTHON "Build the Python package, if Python and nanobind are found" ${PROJECT_IS_TOP_LEVEL})
 enable_testing()
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
@@ -45,6 +46,10 @@ foreach(folder IN ITEMS examples benchmarks)
     add_subdirectory(${folder})
   endif()
 endforeach()
+
+if(RONDO_BUILD_PYTHON)
+  add_subdirectory(python bindings)
+endif()
 
 if(RONDO_BUILD_TESTS)
   add_subdirectory(tests)

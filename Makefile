@@ -1,17 +1,22 @@
 MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
 PROMPT ?= Explain in two sentences why the sky is blue.
 
-.PHONY: all run test test-quick lint format
+.PHONY: all program run test test-quick lint format
 .NOTPARALLEL:
 
 all:
+	@scripts/setup python
+	cmake --preset release --log-level=WARNING
+	cmake --build --preset release --target rondo_cli python python_stubs
+
+program:
 	@scripts/setup program
 	cmake --preset release --log-level=WARNING
 	cmake --build --preset release --target rondo_cli
 
 # The shell reads both from the environment, so a prompt may hold quotes.
 export MODEL PROMPT
-run: all
+run: program
 	@echo "> $$PROMPT"
 	@build/bin/rondo run "$$MODEL" "$$PROMPT"
 

@@ -75,3 +75,24 @@ def llama_cpp():
     if tool is None:
         pytest.skip("llama.cpp's tools are missing: install micromamba, or set RONDO_LLAMA_CPP_DIR")
     return Path(tool).parent
+
+
+@pytest.fixture(params=[os.environ["RONDO_DEVICE"]] if os.environ.get("RONDO_DEVICE") else ["cpu", "vulkan"])
+def device(request):
+    """Makes each device the Python package's default in turn: the CPU and Vulkan, or $RONDO_DEVICE alone."""
+    yield from default_device(request.param)
+
+
+@pytest.fixture
+def one_device():
+    """As `device`, for tests that would gain nothing from a software renderer: the CPU, or $RONDO_DEVICE."""
+    yield from default_device(os.environ.get("RONDO_DEVICE") or "cpu")
+
+
+def default_device(name):
+    import rondo
+
+    previous = rondo.get_default_device()
+    rondo.set_default_device(name)
+    yield rondo.get_default_device()
+    rondo.set_default_device(previous)
