@@ -18,6 +18,7 @@ struct KernelMaker {
 
   auto operator()(const MapStep& step) const { return make_expression_kernel(step.expr, context); }
   auto operator()(const RowStep& step) const { return make_expression_kernel(step.expr, context); }
+  auto operator()(const GroupStep& step) const { return make_group(step, context); }
   auto operator()(const ProductStep& step) const {
     return step.rounding == Rounding::Int8 ? make_quantized_product(step, context)
                                            : make_dense_product(step, context);

@@ -47,7 +47,25 @@ class ExpressionKernel final : public Kernel {
   bool whole_rows_;
 };
 
+class GroupKernel final : public Kernel {
+ public:
+  GroupKernel(const GroupStep& step, Context& context) {
+    for (const Expr& member : step.members) members_.push_back(make_expression_kernel(member, context));
+  }
+
+  void run(Team& team) const override {
+    for (const auto& member : members_) member->run(team);
+  }
+
+ private:
+  std::vector<std::unique_ptr<Kernel>> members_;
+};
+
 }  // namespace
+
+std::unique_ptr<Kernel> make_group(const GroupStep& step, Context& context) {
+  return make_kernel<GroupKernel>(step, context);
+}
 
 std::unique_ptr<Kernel> make_expression_kernel(const Expr& expr, Context& context) {
   return make_kernel<ExpressionKernel>(expr, context);

@@ -80,6 +80,12 @@ NodePtr view_of(NodePtr x, View view) {
   return make_node(std::move(node));
 }
 
+NodePtr after(NodePtr x, NodePtr other) {
+  Node node{.kind = Kind::After, .type = x->type, .shape = x->shape};
+  node.inputs = {std::move(x), std::move(other)};
+  return make_node(std::move(node));
+}
+
 NodePtr reshape(NodePtr x, const Shape& shape) {
   return shape == x->shape ? x : view_of(std::move(x), row_major(shape));
 }

@@ -37,6 +37,9 @@ enum class Kind : uint8_t {
   Constant,   // `bits` everywhere, as held_type(type).
   Iota,       // i32: each element's own number.
   View,       // (x): the elements of x that `view` names.
+  // (x, other): x, but work on it is not shared with equal work on x, and runs after the tuned kernels that
+  // `other` needs. This is how a value is computed again rather than kept.
+  After,
   // `op` of one to three inputs, each of the node's shape. Only a Cast takes or gives a type other than f32,
   // i32, u32 and bool.
   Apply,
@@ -111,6 +114,7 @@ std::vector<const Node*> topological_order(std::span<const NodePtr> roots);
 NodePtr source(std::shared_ptr<Memory> memory);
 NodePtr constant(DType type, Shape shape, uint32_t bits);
 NodePtr view_of(NodePtr x, View view);
+NodePtr after(NodePtr x, NodePtr other);
 NodePtr reshape(NodePtr x, const Shape& shape);
 NodePtr apply(Op op, std::vector<NodePtr> inputs);  // Any but Cast and Bitcast.
 NodePtr cast(NodePtr x, DType type);

@@ -13,6 +13,12 @@ std::string sizes_of(const MapStep& step) { return sizes_of(step.expr); }
 std::string sizes_of(const RowStep& step) { return sizes_of(step.expr); }
 std::string sizes_of(const SampleStep& step) { return sizes_of(step.before); }
 
+std::string sizes_of(const GroupStep& step) {
+  std::string text;
+  for (const Expr& member : step.members) text += (text.empty() ? "" : " ") + sizes_of(member);
+  return text;
+}
+
 std::string sizes_of(const ProductStep& step) {
   std::string outputs;
   for (const Segment& segment : step.segments) {

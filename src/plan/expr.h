@@ -65,7 +65,8 @@ struct Store {
 
 // Straight-line code, run at every position of a [rows, columns] grid. An instruction uses only earlier ones.
 // A step may store to memory that it loads only where both name the same element at the same position; all of
-// a position's loads then happen before its stores. Neither size is zero, and their product is below 2^31.
+// a position's loads then happen before its stores. A per-row store may replace an element that only its row
+// loads, and only for per-row stores. Neither size is zero, and their product is below 2^31.
 struct Expr {
   int64_t rows = 1;
   int64_t columns = 1;

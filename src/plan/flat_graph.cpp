@@ -85,7 +85,7 @@ int FlatBuilder::view(int x, const View& view) {
   const int64_t size = numel(view.shape);
   if ((*this)[x].kind == Kind::Constant) return constant((*this)[x].type, size, (*this)[x].bits);
   ViewId id = views().add(view);
-  if ((*this)[x].kind == Kind::View) {
+  if ((*this)[x].kind == Kind::View && (*this)[x].after == kNone) {
     if (const ViewId both = views().compose(id, (*this)[x].view); both != kNone) {
       id = both;
       x = (*this)[x].inputs[0];
@@ -101,6 +101,12 @@ int FlatBuilder::copy(int x, DType type) {
   Value value = make_value(Kind::View, type, (*this)[x].size, x);
   value.view = views().identity(value.size);
   return add_unshared(value);
+}
+
+int FlatBuilder::after(int x, int other) {
+  const int again = copy(x, (*this)[x].type);
+  flat_.values[again].after = other;
+  return again;
 }
 
 int FlatBuilder::cast(int x, DType type) {

@@ -63,7 +63,8 @@ struct Value {
   int64_t size = 0;
   std::array<int, 6> inputs = {kNone, kNone, kNone, kNone, kNone, kNone};
   std::vector<int> arguments;
-  int base = kNone;  // An Update or Extra starts out as this value, if any.
+  int base = kNone;   // An Update or Extra starts out as this value, if any.
+  int after = kNone;  // Of a View that stands for a graph::Kind::After.
 
   Op op = Op::Add;
   Reduction reduction = Reduction::Sum;
@@ -112,6 +113,7 @@ class FlatBuilder {
   int view(int x, const View& view);
   // A value of its own that equals x, and has a type that holds x exactly.
   int copy(int x, DType type);
+  int after(int x, int other);
   int cast(int x, DType type);
   int apply(Op op, int a, int b = kNone, int c = kNone);
   int reduce(Reduction reduction, int x, int64_t columns);

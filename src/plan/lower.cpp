@@ -125,6 +125,8 @@ class Lowering {
         return build_.add({.kind = Kind::Iota, .type = DType::I32, .size = size});
       case graph::Kind::View:
         return build_.view(input(node, 0), node.view);
+      case graph::Kind::After:
+        return build_.after(input(node, 0), input(node, 1));
       case graph::Kind::Apply:
         return apply(node);
       case graph::Kind::Reduce:

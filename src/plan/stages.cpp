@@ -30,6 +30,7 @@ void find_kernels(const FlatGraph& flat, std::vector<Stage>& stages) {
     const Value& value = flat.values[v];
     int last = value.base == kNone ? kNone : stages[value.base].kernel;
     for (const int input : value.operands()) last = std::max(last, stages[input].kernel);
+    if (value.after != kNone) last = std::max(last, stages[value.after].kernel);
     if (value.kind == Kind::Product) {
       const int first = first_product.try_emplace(value.inputs[0], v).first->second;
       last = last < first ? first : v;

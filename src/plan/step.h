@@ -23,6 +23,11 @@ struct RowStep {
   Expr expr;
 };
 
+// Small maps and row steps that share a dispatch. None writes what another reads or writes.
+struct GroupStep {
+  std::vector<Expr> members;
+};
+
 // The right side of a product: [batch, outputs, inner], with exactly those three axes. In a weight format it
 // is a range of whole rows of its buffer, and the batch is 1.
 struct Matrix {
@@ -138,7 +143,7 @@ struct CallStep {
 };
 
 struct Step {
-  std::variant<MapStep, RowStep, ProductStep, AttentionStep, SampleStep, CallStep> work;
+  std::variant<MapStep, RowStep, GroupStep, ProductStep, AttentionStep, SampleStep, CallStep> work;
   std::string label;    // The family and what is fused into it: "rms_norm > matvec q4_k x3".
   bool barrier = true;  // It must wait for the steps before it.
   int64_t bytes = 0;    // Memory traffic, at most.

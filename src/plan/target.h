@@ -10,7 +10,8 @@ namespace rondo {
 // What the planner knows of a device.
 struct Target {
   int64_t max_buffer_bytes = std::numeric_limits<int64_t>::max();
-  int max_operands = 24;  // Distinct buffers in one step.
+  int max_operands = 24;      // Distinct buffers in one step.
+  int max_group_members = 1;  // Of a GroupStep. One where a step costs next to nothing to start.
 
   // A product of up to this many rows is a matvec, unless the graph asks for a matmul.
   int64_t matvec_rows = 4;

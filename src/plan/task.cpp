@@ -65,6 +65,12 @@ std::vector<Expr*> expressions(Step& step) {
     if (!attention->append) return {&attention->query, &attention->after};
     return {&attention->query, &attention->append->key, &attention->append->value, &attention->after};
   }
+  if (auto* group = std::get_if<GroupStep>(&step.work)) {
+    std::vector<Expr*> all;
+    all.reserve(group->members.size());
+    for (Expr& member : group->members) all.push_back(&member);
+    return all;
+  }
   if (auto* sample = std::get_if<SampleStep>(&step.work)) return {&sample->before};
   if (auto* call = std::get_if<CallStep>(&step.work)) {
     std::vector<Expr*> all;

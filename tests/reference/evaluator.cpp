@@ -139,6 +139,8 @@ class Evaluation {
         return each_element(node, [](int64_t i) { return Number{static_cast<double>(i)}; });
       case Kind::View:
         return each_element(node, [&](int64_t i) { return in[0].at(locate(node.view, i)); });
+      case Kind::After:
+        return each_element(node, [&](int64_t i) { return in[0].at(i); });
       case Kind::Apply:
         return each_element(node, [&](int64_t i) { return apply_at(node, in, i); });
       case Kind::Gather:
