@@ -56,7 +56,8 @@ struct Backward {
 // a gradient; then, if it is written with differentiable operations, it is differentiable itself.
 using GradientRule = std::function<std::vector<Tensor>(const Backward&)>;
 
-enum class Saves : uint8_t { Nothing, Inputs, Outputs, Both };
+// `Factors` saves an input only if another one needs a gradient, which is all that a product's rule uses.
+enum class Saves : uint8_t { Nothing, Inputs, Outputs, Both, Factors };
 
 // Runs `forward` without recording, and gives its float results `rule` as their gradient. An input may be
 // undefined.
@@ -68,8 +69,19 @@ std::vector<Tensor> custom_gradient(std::string_view name, const std::vector<Ten
 std::vector<Tensor> checkpoint(const std::function<std::vector<Tensor>(const std::vector<Tensor>&)>& function,
                                const std::vector<Tensor>& inputs);
 
+struct Scanned {
+  std::vector<Tensor> carry, outputs;
+};
+
+// A loop over the first axis of `inputs`. `body` takes the carry and one slice of each input, and returns the
+// next carry, in the same shapes and types, and that step's outputs. The result is the last carry, and the
+// outputs stacked. The loop is unrolled.
+Scanned scan(
+    const std::function<Scanned(const std::vector<Tensor>& carry, const std::vector<Tensor>& slices)>& body,
+    std::vector<Tensor> carry, const std::vector<Tensor>& inputs);
+
 // Mixed precision. While this thread has a type here, f16 or bf16, products, convolutions and attention
-// convert their float operands to it. Weights and their gradients stay f32.
+// convert their float operands to it. Norms and softmax give f32. Weights and their gradients stay f32.
 std::optional<DType> autocast_type();
 void set_autocast_type(std::optional<DType> type);
 
@@ -84,7 +96,8 @@ class Autocast {
   std::optional<DType> previous_;
 };
 
-// A float tensor in the autocast type, if there is one. Any other, or an undefined one, as it is.
+// A float tensor in the autocast type, if there is one. Any other, or an undefined one, as it is. A leaf that
+// requires a gradient is converted once for each version, and an f32 gradient reaches it unrounded.
 Tensor autocast(const Tensor& x);
 
 }  // namespace rondo

@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -20,20 +21,25 @@ struct StepTime {
   int64_t flops = 0;  // Arithmetic, at most.
 };
 
-// A function that is traced and planned once for each set of input shapes and types, and replayed after that.
+// A function that is traced and planned once for each kind of call, and replayed after that. Calls differ by
+// their inputs' shapes, types and requires_grad, by the grad and autocast modes, and by their key.
 //
 // Tensors that the function reaches from outside are captured by identity: a replay reads what they hold
 // then, and mutates them in place. Inputs are copied in on each call. Tensors that the function makes exist
 // only in the plan; return them, or `keep` them. Calls queue their work, and do not wait for it.
+//
+// The function may run a backward pass and change `grad`. If it does not, its results are differentiable.
 class Program {
  public:
+  static constexpr size_t kMostVariants = 64;  // Beyond that, the least recently used is dropped.
+
   using Function = std::function<std::vector<Tensor>(const std::vector<Tensor>&)>;
 
   Program() = default;
   explicit Program(Function function);
 
-  // Runs once. Later calls do not change the results.
-  std::vector<Tensor> call(const std::vector<Tensor>& inputs);
+  // Runs once. Later calls do not change the results. `key` stands for all else that the function depends on.
+  std::vector<Tensor> call(const std::vector<Tensor>& inputs, std::string_view key = {});
 
   // As `call`, for a function with one result. With none, the tensor is undefined.
   template <typename... Tensors>
@@ -43,7 +49,10 @@ class Program {
 
   // Does all that a call does but run: traces, plans, compiles kernels and records. A device's programs share
   // their scratch memory, and are recorded again when it grows, so prepare the largest first.
-  void prepare(const std::vector<Tensor>& inputs = {});
+  void prepare(const std::vector<Tensor>& inputs = {}, std::string_view key = {});
+
+  // How often the function has been traced.
+  int64_t traces();
 
   // The rest are about the inputs last called or prepared with. A function without inputs needs neither.
 
@@ -73,6 +82,14 @@ class Program {
 
 // Names an intermediate of the function being compiled, for Program::kept. Returns x.
 Tensor keep(const std::string& name, const Tensor& x);
+
+// Whether this thread is inside a function that is being compiled.
+bool is_tracing();
+
+// Runs `function` now, and leaves it out of any trace. Tensors that it makes outlive the trace, which
+// captures them: this is how a compiled function makes its state on first use. Captured tensors hold what
+// they held before the call, and those that the trace made give only their shapes, types and devices.
+void untraced(const std::function<void()>& function);
 
 namespace detail {
 

@@ -3,8 +3,10 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
+#include <string>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -17,6 +19,7 @@ namespace rondo {
 
 class Operand;
 class Storage;
+struct TensorImpl;
 
 // The element type that a C++ type stands for.
 template <typename T>
@@ -37,7 +40,7 @@ constexpr DType dtype_of() {
     static_assert(sizeof(T) == 0, "no element type matches this C++ type");
 }
 
-// A strided view of storage on a device. Copies of a Tensor share that storage, as views of it do.
+// A strided view of storage on a device. Copies of a Tensor are the same tensor; views share its storage.
 //
 // Operations are lazy: they run when a value is read, or when enough of them are pending. Mutation never
 // changes a result that was computed from the tensor earlier. A negative axis counts from the last. One
@@ -56,14 +59,20 @@ class Tensor {
   static Tensor from_weights(DType type, Shape shape, std::span<const std::byte> bytes,
                              const Device& device = Device::get_default());
 
-  bool defined() const { return storage_ != nullptr; }
+  bool defined() const { return impl_ != nullptr; }
   DType dtype() const;
   const Device& device() const;
-  const Shape& shape() const { return shape_; }
-  int dim() const { return static_cast<int>(shape_.size()); }
+  const Shape& shape() const;
+  const Shape& strides() const;  // In elements.
+  int dim() const { return static_cast<int>(shape().size()); }
   int64_t size(int axis) const;
   int64_t numel() const;
   bool is_contiguous() const;
+
+  // Whether both are copies of one Tensor. `identity` is equal for those, and for no other two that are
+  // alive.
+  bool is_same(const Tensor& other) const { return impl_ == other.impl_; }
+  const void* identity() const { return impl_.get(); }
 
   // Views. reshape and flatten copy where no view fits.
   Tensor reshape(Shape shape) const;  // One size may be -1.
@@ -91,8 +100,16 @@ class Tensor {
   Tensor detach() const;  // The same storage, without a record.
   void backward() const;
   void backward(const Tensor& gradient) const;
-  Tensor grad() const;  // Undefined until a backward pass reaches this leaf.
-  void set_grad(const Tensor& gradient) const;
+  Tensor grad() const;                          // Undefined until a backward pass reaches this leaf.
+  void set_grad(const Tensor& gradient) const;  // An undefined one clears it.
+  void retain_grad() const;                     // Gives a tensor that is no leaf a `grad` too.
+  std::string grad_name() const;                // The recorded operation that made it; empty for a leaf.
+  // A hook sees the gradient in each backward pass, and returns another, or an undefined tensor to keep it.
+  using Hook = std::function<Tensor(const Tensor&)>;
+  void register_hook(Hook hook) const;
+  // Makes this leaf a view of what `data` views, whatever its shape, type and device. `grad` is converted
+  // too.
+  void set_data(const Tensor& data) const;
 
   // Mutation. The argument is broadcast to this shape, and the result converted to this type.
   const Tensor& copy_(const Operand& source) const;
@@ -140,10 +157,7 @@ class Tensor {
   void write_as(DType type, std::span<const std::byte> bytes) const;
   const Tensor& only_element() const;
 
-  std::shared_ptr<Storage> storage_;
-  Shape shape_;
-  Shape strides_;
-  int64_t offset_ = 0;
+  std::shared_ptr<TensorImpl> impl_;
 };
 
 // A tensor or a number. A number takes the type of the tensor beside it, unless it is of a higher kind (bool,
@@ -188,6 +202,9 @@ Tensor arange(int64_t count, DType type = DType::I64, const Device& device = Dev
 Tensor rand(Shape shape, const Device& device = Device::get_default());
 Tensor randn(Shape shape, const Device& device = Device::get_default());
 void manual_seed(uint64_t seed, const Device& device = Device::get_default());
+// A copy of the generator's state, u32 [3]. Setting it repeats the numbers that followed.
+Tensor get_rng_state(const Device& device = Device::get_default());
+void set_rng_state(const Tensor& state, const Device& device = Device::get_default());
 
 // f32 numbers in [0, 1), each a function of one seed and one counter. Both are integer tensors, and
 // broadcast.

@@ -63,6 +63,7 @@ const graph::NodePtr& Storage::value() {
 
 void Storage::assign(graph::NodePtr value) {
   check_usable();
+  if (current_trace == nullptr) retire_version();
   value_ = std::move(value);
   if (memory_ != nullptr) memory_->fits_f16 = false;
   if (current_trace == nullptr) {
@@ -89,11 +90,37 @@ const graph::Memory& Storage::for_reading() {
 graph::Memory& Storage::for_writing(bool discard) {
   if (current_trace != nullptr) fail("cannot write host data while a function is being compiled; use copy_");
   check_usable();
+  retire_version();
   Runtime& runtime = Runtime::of(device_);
   if (discard && pending_) settle(memory_ != nullptr ? memory_ : runtime.allocate(type_, shape_));
   runtime.flush();
   memory_->fits_f16 = false;
   return *memory_;
+}
+
+std::shared_ptr<Snapshot> Storage::snapshot() {
+  // A copy costs nothing in a trace.
+  if (current_trace != nullptr && !is_packed())
+    return std::make_shared<Snapshot>(Snapshot{lazy(device_, value())});
+  check_usable();
+  std::shared_ptr<Snapshot> snapshot = snapshot_.lock();
+  if (snapshot == nullptr) snapshot_ = snapshot = std::make_shared<Snapshot>(Snapshot{shared_from_this()});
+  return snapshot;
+}
+
+std::shared_ptr<Storage> Storage::converted(DType type) {
+  if (current_trace != nullptr)
+    return lazy(device_, graph::cast(value(), type));  // The planner shares equal values.
+  if (converted_ == nullptr || converted_->type_ != type || converted_->version_ != 1)
+    converted_ = lazy(device_, graph::cast(value(), type));
+  return converted_;
+}
+
+void Storage::retire_version() {
+  ++version_;
+  converted_ = nullptr;
+  if (const std::shared_ptr<Snapshot> snapshot = std::exchange(snapshot_, {}).lock())
+    snapshot->storage = lazy(device_, value_);
 }
 
 Trace::Trace() : id_(++traces_begun) {
@@ -111,6 +138,26 @@ Trace::~Trace() {
 }
 
 Trace* Trace::current() { return current_trace; }
+
+void Trace::suspend(const std::function<void()>& function) {
+  std::vector<graph::NodePtr> traced;
+  traced.reserve(mutated_.size());
+  for (const std::shared_ptr<Storage>& storage : mutated_)
+    traced.push_back(std::exchange(storage->value_, graph::source(storage->memory_)));
+  const auto resume = [&] {
+    current_trace = this;
+    for (size_t i = 0; i < traced.size(); ++i) mutated_[i]->value_ = traced[i];
+  };
+  current_trace = nullptr;
+  try {
+    function();
+    if (device_) Runtime::of(*device_).flush();
+  } catch (...) {
+    resume();
+    throw;
+  }
+  resume();
+}
 
 void Trace::meet(const Device& device) {
   if (!device_) {

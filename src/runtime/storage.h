@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <list>
 #include <memory>
 #include <optional>
@@ -11,6 +12,13 @@
 #include "rondo/device.h"
 
 namespace rondo {
+
+class Storage;
+
+// One version of a storage. It is the storage itself until that changes, and a copy from then on.
+struct Snapshot {
+  std::shared_ptr<Storage> storage;
+};
 
 // An array that changes over time: each version is a node. Once it has memory it keeps that memory, which is
 // how programs capture it. A version that is not in its memory yet is pending.
@@ -46,6 +54,12 @@ class Storage : public std::enable_shared_from_this<Storage> {
   // The storage's own memory, which nothing pending reads. With `discard`, its contents are unspecified.
   graph::Memory& for_writing(bool discard);
 
+  std::shared_ptr<Snapshot> snapshot();
+  // The present version in another type. It is made once, and kept until the next version.
+  std::shared_ptr<Storage> converted(DType type);
+  // Ends the present version, before something other than `assign` and `for_writing` changes the memory.
+  void retire_version();
+
  private:
   friend class Runtime;
   friend class Trace;
@@ -60,6 +74,9 @@ class Storage : public std::enable_shared_from_this<Storage> {
   std::shared_ptr<graph::Memory> memory_;
   std::vector<graph::NodePtr> parts_;
   std::optional<std::list<Storage*>::iterator> pending_;
+  std::weak_ptr<Snapshot> snapshot_;
+  std::shared_ptr<Storage> converted_;
+  uint64_t version_ = 0;
   uint64_t trace_ = 0;     // The trace that made it, if any.
   bool recorded_ = false;  // The present trace has mutated it.
 };
@@ -80,6 +97,10 @@ class Trace {
 
   // The last version of each storage from outside that was mutated.
   std::vector<planner::Output> mutations() const;
+  const std::vector<std::shared_ptr<Storage>>& mutated() const { return mutated_; }
+
+  // Runs `function` as if this trace had not begun.
+  void suspend(const std::function<void()>& function);
 
  private:
   friend class Storage;

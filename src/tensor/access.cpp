@@ -8,6 +8,7 @@
 #include "base/fail.h"
 #include "base/half.h"
 #include "runtime/runtime.h"
+#include "tensor/autograd/record.h"
 
 namespace rondo {
 namespace {
@@ -36,31 +37,33 @@ std::pair<double, double> range_of(DType type) {
 
 }  // namespace
 
-Storage& TensorAccess::storage(const Tensor& x) {
+TensorImpl& TensorAccess::impl(const Tensor& x) {
   if (!x.defined()) fail("the tensor is undefined");
-  return *x.storage_;
+  return *x.impl_;
 }
 
-View TensorAccess::view(const Tensor& x) {
-  storage(x);
-  return {x.shape_, x.strides_, x.offset_};
-}
-
-Tensor TensorAccess::whole(std::shared_ptr<Storage> storage) {
+Tensor TensorAccess::wrap(std::shared_ptr<TensorImpl> impl) {
   Tensor x;
-  x.shape_ = storage->shape();
-  x.strides_ = graph::row_major(x.shape_).strides;
-  x.storage_ = std::move(storage);
+  x.impl_ = std::move(impl);
   return x;
 }
 
+Storage& TensorAccess::storage(const Tensor& x) { return *impl(x).storage; }
+View TensorAccess::view(const Tensor& x) { return impl(x).view; }
+
+Tensor TensorAccess::whole(std::shared_ptr<Storage> storage) {
+  auto result = std::make_shared<TensorImpl>();
+  result->view = graph::row_major(storage->shape());
+  result->storage = std::move(storage);
+  return wrap(std::move(result));
+}
+
 Tensor TensorAccess::viewed(const Tensor& x, View view) {
-  Tensor result;
-  result.storage_ = x.storage_;
-  result.shape_ = std::move(view.shape);
-  result.strides_ = std::move(view.strides);
-  result.offset_ = view.offset;
-  return result;
+  auto result = std::make_shared<TensorImpl>();
+  result->storage = impl(x).storage;
+  result->view = std::move(view);
+  autograd::record_view(x, *result);
+  return wrap(std::move(result));
 }
 
 NodePtr node_of(const Tensor& x) {

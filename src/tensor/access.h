@@ -14,9 +14,14 @@
 namespace rondo {
 
 struct TensorAccess {
+  static TensorImpl& impl(const Tensor& x);
+  static const std::shared_ptr<TensorImpl>& shared(const Tensor& x) { return x.impl_; }
+  static Tensor wrap(std::shared_ptr<TensorImpl> impl);
+
   static Storage& storage(const Tensor& x);
   static View view(const Tensor& x);
   static Tensor whole(std::shared_ptr<Storage> storage);
+  // Elements of x, named by their places in its storage. It is differentiable, as any view is.
   static Tensor viewed(const Tensor& x, View view);
 };
 

@@ -113,6 +113,19 @@ void manual_seed(uint64_t seed, const Device& device) {
       .write<uint32_t>({static_cast<uint32_t>(seed), static_cast<uint32_t>(seed >> 32), 0U});
 }
 
+Tensor get_rng_state(const Device& device) {
+  if (Trace* trace = Trace::current()) trace->meet(device);
+  return tensor_of(Runtime::of(device).generator()->value(), device);
+}
+
+void set_rng_state(const Tensor& state, const Device& device) {
+  if (state.dtype() != DType::U32 || state.shape() != Shape{3})
+    fail("set_rng_state: expected u32 [3], got {} {}", name(state.dtype()), to_string(state.shape()));
+  if (Trace* trace = Trace::current()) trace->meet(device);
+  const Tensor here = state.to(device);
+  Runtime::of(device).generator()->assign(node_of(here));
+}
+
 Tensor uniform(const Tensor& seed, const Tensor& counter) {
   check_same_device("uniform", seed, counter);
   const Shape shape = broadcast_shapes("uniform", seed.shape(), counter.shape());

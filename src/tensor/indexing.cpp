@@ -5,6 +5,7 @@
 #include "rondo/ops.h"
 #include "runtime/runtime.h"
 #include "tensor/access.h"
+#include "tensor/autograd/differentiable.h"
 
 namespace rondo {
 namespace {
@@ -97,11 +98,18 @@ void update(std::string_view op, const Tensor& x, const Selection& selection, co
   Runtime::of(x.device()).count_operation();
 }
 
+// Replaces all of x.
+void replace(std::string_view op, const Tensor& x, const Operand& source) {
+  const bool recorded = records_mutation(op, x, source.tensor());
+  update(op, x, {TensorAccess::view(x)}, source);
+  if (recorded) record_mutation(op, x, source.tensor(), {});
+}
+
 const Tensor& combine(std::string_view op, const Tensor& x, const Tensor& result) {
   if (is_float(result.dtype()) && !is_float(x.dtype())) {
     fail("{}: the result is {}, which {} cannot hold", op, name(result.dtype()), name(x.dtype()));
   }
-  update(op, x, {TensorAccess::view(x)}, result);
+  replace(op, x, result);
   return x;
 }
 
@@ -112,24 +120,29 @@ Tensor index_select(const Tensor& x, int axis, const Tensor& index) {
   check_same_device("index_select", x, index);
   if (axis == 0 && TensorAccess::storage(x).is_packed())
     return tensor_of(gather_packed_rows(x, index), x.device());
-  return tensor_of(gather_node(storage_value("index_select", x),
-                               slices("index_select", TensorAccess::view(x), axis, index)),
-                   x.device());
+  Tensor y = tensor_of(gather_node(storage_value("index_select", x),
+                                   slices("index_select", TensorAccess::view(x), axis, index)),
+                       x.device());
+  mark_no_gradient("index_select", {x}, y);
+  return y;
 }
 
 Tensor gather(const Tensor& x, int axis, const Tensor& index) {
   axis = check_axis("gather", x, axis);
   check_same_device("gather", x, index);
-  return tensor_of(gather_node(storage_value("gather", x), elements("gather", x, axis, index)), x.device());
+  Tensor y =
+      tensor_of(gather_node(storage_value("gather", x), elements("gather", x, axis, index)), x.device());
+  mark_no_gradient("gather", {x}, y);
+  return y;
 }
 
 const Tensor& Tensor::copy_(const Operand& source) const {
-  update("copy_", *this, {TensorAccess::view(*this)}, source);
+  replace("copy_", *this, source);
   return *this;
 }
 
 const Tensor& Tensor::fill_(double value) const {
-  update("fill_", *this, {TensorAccess::view(*this)}, value);
+  replace("fill_", *this, value);
   return *this;
 }
 
@@ -141,14 +154,28 @@ const Tensor& Tensor::div_(const Operand& other) const { return combine("div_", 
 const Tensor& Tensor::index_copy_(int axis, const Tensor& index, const Operand& source) const {
   axis = check_axis("index_copy_", *this, axis);
   check_same_device("index_copy_", *this, index);
+  const bool recorded = records_mutation("index_copy_", *this, source.tensor());
   update("index_copy_", *this, slices("index_copy_", TensorAccess::view(*this), axis, index), source);
+  if (recorded) {
+    const Tensor places = index.clone();
+    record_mutation("index_copy_", *this, source.tensor(),
+                    {[=](const Tensor& g) { return index_select(g, axis, places); },
+                     [=](const Tensor& g) { g.index_copy_(axis, places, 0); }});
+  }
   return *this;
 }
 
 const Tensor& Tensor::scatter_(int axis, const Tensor& index, const Operand& source) const {
   axis = check_axis("scatter_", *this, axis);
   check_same_device("scatter_", *this, index);
+  const bool recorded = records_mutation("scatter_", *this, source.tensor());
   update("scatter_", *this, elements("scatter_", *this, axis, index), source);
+  if (recorded) {
+    const Tensor places = index.clone();
+    record_mutation("scatter_", *this, source.tensor(),
+                    {[=](const Tensor& g) { return gather(g, axis, places); },
+                     [=](const Tensor& g) { g.scatter_(axis, places, 0); }});
+  }
   return *this;
 }
 
@@ -169,10 +196,21 @@ Tensor cat(const std::vector<Tensor>& parts, int axis) {
     shape[axis] += part.size(axis);
     type = promote("cat", type, part.dtype());
   }
-  std::vector<NodePtr> nodes;
-  nodes.reserve(parts.size());
-  for (const Tensor& part : parts) nodes.push_back(operand_node("cat", part, type, part.shape()));
-  return tensor_of(concatenate(nodes, axis, shape), parts[0].device());
+  const auto join = [&] {
+    std::vector<NodePtr> nodes;
+    nodes.reserve(parts.size());
+    for (const Tensor& part : parts) nodes.push_back(operand_node("cat", part, type, part.shape()));
+    return std::vector{tensor_of(concatenate(nodes, axis, shape), parts[0].device())};
+  };
+  Shape bounds = {0};
+  for (const Tensor& part : parts) bounds.push_back(bounds.back() + part.size(axis));
+  return custom_gradient("cat", parts, Saves::Nothing, join, [axis, bounds](const Backward& backward) {
+    std::vector<Tensor> gradients(backward.needed.size());
+    for (size_t i = 0; i < gradients.size(); ++i) {
+      if (backward.needed[i]) gradients[i] = backward.gradients[0].slice(axis, bounds[i], bounds[i + 1]);
+    }
+    return gradients;
+  })[0];
 }
 
 Tensor stack(const std::vector<Tensor>& parts, int axis) {
@@ -192,19 +230,31 @@ Tensor pad(const Tensor& x, int axis, int64_t before, int64_t after, double valu
   if (before < 0 || after < 0 || before > INT32_MAX || after > INT32_MAX) {
     fail("pad: cannot add {} and {} elements to an axis", before, after);
   }
-  Tensor index = arange(before + x.size(axis) + after, DType::I32, x.device()) - before;
-  Tensor padded = index_select(x, axis, index);
-  if (value == 0) return padded;
-  for (int later = axis + 1; later < x.dim(); ++later) index = index.unsqueeze(-1);
-  return where((index >= 0) & (index < x.size(axis)), padded, full({}, value, padded.dtype(), x.device()));
+  const int64_t size = x.size(axis);
+  const auto forward = [&] {
+    Tensor index = arange(before + size + after, DType::I32, x.device()) - before;
+    Tensor padded = index_select(x, axis, index);
+    if (value == 0) return padded;
+    for (int later = axis + 1; later < x.dim(); ++later) index = index.unsqueeze(-1);
+    return where((index >= 0) & (index < size), padded, full({}, value, padded.dtype(), x.device()));
+  };
+  return differentiable("pad", {x}, Saves::Nothing, forward, [=](const Backward& backward) {
+    return std::vector{backward.gradients[0].slice(axis, before, before + size)};
+  });
 }
 
 Tensor roll(const Tensor& x, int64_t shift, int axis) {
   const int64_t size = x.shape()[check_axis("roll", x, axis)];
   if (size == 0) return x.clone();
-  // A select is much cheaper than a remainder for each element.
-  const Tensor index = arange(size, DType::I32, x.device()) - (shift % size + size) % size;
-  return index_select(x, axis, where(index < 0, index + size, index));
+  shift = (shift % size + size) % size;
+  const auto forward = [&] {
+    // A select is much cheaper than a remainder for each element.
+    const Tensor index = arange(size, DType::I32, x.device()) - shift;
+    return index_select(x, axis, where(index < 0, index + size, index));
+  };
+  return differentiable("roll", {x}, Saves::Nothing, forward, [=](const Backward& backward) {
+    return std::vector{roll(backward.gradients[0], -shift, axis)};
+  });
 }
 
 }  // namespace rondo

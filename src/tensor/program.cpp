@@ -113,14 +113,16 @@ class Program::State {
 
   const Function& function() const { return function_; }
 
-  Variant& select(const std::vector<Tensor>& inputs) {
+  Variant& select(const std::vector<Tensor>& inputs, std::string_view key = {}) {
     if (Trace::current() != nullptr)
       fail("a program can be called inside a compiled function, but not prepared or replayed");
     Signature signature;
     for (const Tensor& input : inputs) signature.emplace_back(input.dtype(), input.shape());
-    last_ = &variants_.try_emplace(std::move(signature), function_, inputs).first->second;
+    last_ = &variants_.try_emplace({std::string(key), std::move(signature)}, function_, inputs).first->second;
     return *last_;
   }
+
+  int64_t traces() const { return std::ssize(variants_); }
 
   Variant& last() { return last_ != nullptr && Trace::current() == nullptr ? *last_ : select({}); }
 
@@ -128,7 +130,7 @@ class Program::State {
   using Signature = std::vector<std::pair<DType, Shape>>;
 
   Function function_;
-  std::map<Signature, Variant> variants_;
+  std::map<std::pair<std::string, Signature>, Variant> variants_;
   Variant* last_ = nullptr;
 };
 
@@ -139,9 +141,9 @@ Program::State& Program::state() {
   return *state_;
 }
 
-std::vector<Tensor> Program::call(const std::vector<Tensor>& inputs) {
+std::vector<Tensor> Program::call(const std::vector<Tensor>& inputs, std::string_view key) {
   if (Trace::current() != nullptr) return state().function()(inputs);
-  Variant& variant = state().select(inputs);
+  Variant& variant = state().select(inputs, key);
   variant.load(inputs);
   variant.replay().run(1);
   return variant.finish(inputs);
@@ -152,8 +154,8 @@ Tensor Program::only_result(const std::vector<Tensor>& results) {
   return results.empty() ? Tensor() : results[0];
 }
 
-void Program::prepare(const std::vector<Tensor>& inputs) {
-  Variant& variant = state().select(inputs);
+void Program::prepare(const std::vector<Tensor>& inputs, std::string_view key) {
+  Variant& variant = state().select(inputs, key);
   variant.load(inputs);
   variant.replay().prepare();
 }
@@ -180,6 +182,18 @@ int64_t Program::scratch_bytes() {
 }
 
 std::vector<StepTime> Program::profile() { return profile_steps(state().last().replay()); }
+
+int64_t Program::traces() { return state().traces(); }
+
+bool is_tracing() { return Trace::current() != nullptr; }
+
+void untraced(const std::function<void()>& function) {
+  if (Trace* trace = Trace::current()) {
+    trace->suspend(function);
+  } else {
+    function();
+  }
+}
 
 Tensor keep(const std::string& name, const Tensor& x) {
   if (Trace::current() != nullptr &&

@@ -5,6 +5,7 @@
 #include "plan/expr.h"
 #include "rondo/ops.h"
 #include "tensor/access.h"
+#include "tensor/autograd/differentiable.h"
 
 namespace rondo {
 namespace {
@@ -52,9 +53,49 @@ Tensor over_rows(std::string_view op, Kind kind, const Tensor& x, float scalar =
                    x.device());
 }
 
+// Equal extremes share the gradient.
+Tensor extreme(std::string_view op, Reduction reduction, const Tensor& x, int axis, bool keepdim) {
+  const auto rule = [=](const Backward& backward) {
+    const auto spread = [&](const Tensor& y) { return keepdim ? y : y.unsqueeze(axis); };
+    const Tensor wins = (backward.inputs[0] == spread(backward.outputs[0])).to(DType::F32);
+    return std::vector{spread(backward.gradients[0]) / sum(wins, axis, true) * wins};
+  };
+  return differentiable(
+      op, {x}, Saves::Both, [&] { return reduce(op, reduction, x, axis, keepdim); }, rule);
+}
+
+DType row_result_type(const Tensor& x) { return autocast_type() ? DType::F32 : x.dtype(); }
+
+// Softmax or its logarithm.
 Tensor along(std::string_view op, Kind kind, const Tensor& x, int axis) {
-  check_axis(op, x, axis);
-  return over_rows(op, kind, x.transpose(axis, -1)).to(x.dtype()).transpose(axis, -1);
+  if (check_axis(op, x, axis) != x.dim() - 1)
+    return along(op, kind, x.transpose(axis, -1), -1).transpose(axis, -1);
+  const auto rule = [kind](const Backward& backward) {
+    const Tensor g = backward.gradients[0].to(DType::F32);
+    const Tensor y = backward.outputs[0].to(DType::F32);
+    return std::vector{kind == Kind::Softmax ? y * (g - sum(g * y, -1, true))
+                                             : g - exp(y) * sum(g, -1, true)};
+  };
+  return differentiable(
+      op, {x}, Saves::Outputs, [&] { return over_rows(op, kind, x).to(row_result_type(x)); }, rule);
+}
+
+// With n the normalised row and h its gradient: dx = scale * (h - mean(h) - n * mean(h * n)). RMSNorm
+// subtracts no mean, from x or from h.
+std::vector<Tensor> norm_gradients(const Backward& backward, bool centered, float epsilon) {
+  const Tensor g = backward.gradients[0].to(DType::F32);
+  const Tensor& weight = backward.inputs[1];
+  Tensor x = backward.inputs[0].to(DType::F32);
+  if (centered) x = x - mean(x, -1, true);
+  const Tensor scale = rsqrt(mean(x * x, -1, true) + epsilon);
+  const Tensor normalized = x * scale;
+  std::vector<Tensor> gradients = {{}, backward.needed[1] ? g * normalized : Tensor(), g};
+  if (backward.needed[0]) {
+    const Tensor h = weight.defined() ? g * weight : g;
+    gradients[0] =
+        scale * ((centered ? h - mean(h, -1, true) : h) - normalized * mean(h * normalized, -1, true));
+  }
+  return gradients;
 }
 
 Tensor norm(std::string_view op, Kind kind, const Tensor& x, const Tensor& weight, const Tensor& bias,
@@ -64,22 +105,55 @@ Tensor norm(std::string_view op, Kind kind, const Tensor& x, const Tensor& weigh
     check_same_device(op, x, *parameter);
     broadcast_view(op, TensorAccess::view(*parameter), x.shape());
   }
-  Tensor y = over_rows(op, kind, x, epsilon);
-  if (weight.defined()) y = y * weight;
-  if (bias.defined()) y = y + bias;
-  return y.to(x.dtype());
+  const auto forward = [&] {
+    Tensor y = over_rows(op, kind, x, epsilon);
+    if (weight.defined()) y = y * weight;
+    if (bias.defined()) y = y + bias;
+    return y.to(row_result_type(x));
+  };
+  return differentiable(op, {x, weight, bias}, Saves::Inputs, forward,
+                        [kind, epsilon](const Backward& backward) {
+                          return norm_gradients(backward, kind == Kind::LayerNorm, epsilon);
+                        });
+}
+
+// The first or second element of each pair.
+Tensor pair_side(const Tensor& x, RopeLayout layout, int side) {
+  const int64_t width = x.size(-1);
+  return layout == RopeLayout::Adjacent ? x.slice(-1, side, width, 2)
+                                        : x.slice(-1, side * width / 2, (side + 1) * width / 2);
+}
+
+std::vector<Tensor> rope_gradients(const Backward& backward, RopeLayout layout) {
+  const Tensor g = backward.gradients[0].to(DType::F32);
+  std::vector<Tensor> gradients(3);
+  if (backward.needed[0]) gradients[0] = rope(g, backward.inputs[1], -backward.inputs[2], layout);
+  if (!backward.needed[1] && !backward.needed[2]) return gradients;
+  const Tensor a = pair_side(backward.inputs[0], layout, 0);
+  const Tensor b = pair_side(backward.inputs[0], layout, 1);
+  gradients[1] = pair_side(g, layout, 0) * a + pair_side(g, layout, 1) * b;
+  gradients[2] = pair_side(g, layout, 1) * a - pair_side(g, layout, 0) * b;
+  return gradients;
 }
 
 }  // namespace
 
 Tensor sum(const Tensor& x, int axis, bool keepdim) {
-  return reduce("sum", Reduction::Sum, x, axis, keepdim);
+  const auto rule = [=, size = x.shape()[check_axis("sum", x, axis)]](const Backward& backward) {
+    const Tensor g = keepdim ? backward.gradients[0] : backward.gradients[0].unsqueeze(axis);
+    Shape shape = g.shape();
+    shape[check_axis("sum", g, axis)] = size;
+    return std::vector{g.expand(std::move(shape))};
+  };
+  return differentiable(
+      "sum", {x}, Saves::Nothing, [&] { return reduce("sum", Reduction::Sum, x, axis, keepdim); }, rule);
 }
+
 Tensor amax(const Tensor& x, int axis, bool keepdim) {
-  return reduce("amax", Reduction::Max, x, axis, keepdim);
+  return extreme("amax", Reduction::Max, x, axis, keepdim);
 }
 Tensor amin(const Tensor& x, int axis, bool keepdim) {
-  return reduce("amin", Reduction::Min, x, axis, keepdim);
+  return extreme("amin", Reduction::Min, x, axis, keepdim);
 }
 
 Tensor mean(const Tensor& x, int axis, bool keepdim) {
@@ -95,7 +169,7 @@ Tensor amin(const Tensor& x) { return amin(x.flatten(), 0); }
 
 Tensor argmax(const Tensor& x, int axis, bool keepdim) {
   axis = check_axis("argmax", x, axis);
-  const Tensor rows = axis_last(x, axis);
+  const Tensor rows = axis_last(x.detach(), axis);
   const int64_t count = rows.size(-1);
   if (count == 0) fail("argmax: axis {} of {} is empty", axis, to_string(x.shape()));
   Tensor wins = rows == amax(rows, -1, true);
@@ -123,13 +197,17 @@ Tensor rope(const Tensor& x, const Tensor& cos, const Tensor& sin, RopeLayout la
     fail("rope: the last axis of {} must have an even size", to_string(x.shape()));
   Shape pairs = x.shape();
   pairs.back() /= 2;
-  const NodePtr rotated = graph::make_node(
-      {.kind = Kind::Rope,
-       .shape = x.shape(),
-       .inputs = {operand_node("rope", x, DType::F32, x.shape()),
-                  operand_node("rope", cos, DType::F32, pairs), operand_node("rope", sin, DType::F32, pairs)},
-       .adjacent = layout == RopeLayout::Adjacent});
-  return tensor_of(graph::cast(rotated, x.dtype()), x.device());
+  const auto forward = [&] {
+    const NodePtr rotated = graph::make_node({.kind = Kind::Rope,
+                                              .shape = x.shape(),
+                                              .inputs = {operand_node("rope", x, DType::F32, x.shape()),
+                                                         operand_node("rope", cos, DType::F32, pairs),
+                                                         operand_node("rope", sin, DType::F32, pairs)},
+                                              .adjacent = layout == RopeLayout::Adjacent});
+    return tensor_of(graph::cast(rotated, x.dtype()), x.device());
+  };
+  return differentiable("rope", {x, cos, sin}, Saves::Factors, forward,
+                        [layout](const Backward& backward) { return rope_gradients(backward, layout); });
 }
 
 Sampled sample(const Tensor& scores, const Tensor& logits, const Tensor& settings) {
@@ -145,10 +223,13 @@ Sampled sample(const Tensor& scores, const Tensor& logits, const Tensor& setting
                                            .type = DType::I32,
                                            .shape = {scores.size(0)},
                                            .inputs = {as_f32(scores), as_f32(logits), as_f32(settings)}});
-  return {TensorAccess::whole(Storage::lazy(scores.device(), choice)),
-          tensor_of(graph::make_node(
-                        {.kind = Kind::SampleLogProbability, .shape = choice->shape, .inputs = {choice}}),
-                    scores.device())};
+  Sampled sampled = {
+      TensorAccess::whole(Storage::lazy(scores.device(), choice)),
+      tensor_of(
+          graph::make_node({.kind = Kind::SampleLogProbability, .shape = choice->shape, .inputs = {choice}}),
+          scores.device())};
+  mark_no_gradient("sample", {logits}, sampled.log_probability);
+  return sampled;
 }
 
 }  // namespace rondo

@@ -8,6 +8,8 @@
 #include "base/parallel.h"
 #include "runtime/runtime.h"
 #include "tensor/access.h"
+#include "tensor/autograd/differentiable.h"
+#include "tensor/autograd/record.h"
 
 namespace rondo {
 namespace {
@@ -147,16 +149,16 @@ Tensor Tensor::from_weights(DType type, Shape shape, std::span<const std::byte> 
 
 void Tensor::write_bytes(std::span<const std::byte> bytes) const {
   storage_value("write", *this);
-  check_byte_count("write", dtype(), shape_, bytes.size());
+  check_byte_count("write", dtype(), shape(), bytes.size());
   if (bytes.empty()) return;
   if (!is_contiguous() && Trace::current() == nullptr) {
-    copy_(from_bytes(dtype(), shape_, bytes, device()));
+    detach().copy_(from_bytes(dtype(), shape(), bytes, device()));
     return;
   }
   std::vector<std::byte> scratch;
   bytes = for_device(dtype(), bytes, scratch);
-  const graph::Memory& memory = storage_->for_writing(numel() == rondo::numel(storage_->shape()));
-  device().backend().write(*memory.buffer, graph::device_bytes(dtype(), offset_), bytes);
+  const graph::Memory& memory = impl_->storage->for_writing(numel() == rondo::numel(impl_->storage->shape()));
+  device().backend().write(*memory.buffer, graph::device_bytes(dtype(), impl_->view.offset), bytes);
 }
 
 void Tensor::write_as(DType type, std::span<const std::byte> bytes) const {
@@ -166,17 +168,18 @@ void Tensor::write_as(DType type, std::span<const std::byte> bytes) const {
 
 void Tensor::read_bytes(std::span<std::byte> bytes) const {
   storage_value("read", *this);
-  check_byte_count("read", dtype(), shape_, bytes.size());
+  check_byte_count("read", dtype(), shape(), bytes.size());
   if (bytes.empty()) return;
-  const Tensor packed = contiguous();
-  const graph::Memory& memory = packed.storage_->for_reading();
-  device().backend().read(*memory.buffer, graph::device_bytes(dtype(), packed.offset_),
+  const Tensor packed = is_contiguous() ? *this : detach().clone();
+  const graph::Memory& memory = TensorAccess::storage(packed).for_reading();
+  device().backend().read(*memory.buffer,
+                          graph::device_bytes(dtype(), TensorAccess::impl(packed).view.offset),
                           bytes.first(graph::device_bytes(dtype(), numel())));
   if (dtype() == DType::I64) widen_to_i64(bytes);
 }
 
 const Tensor& Tensor::only_element() const {
-  if (numel() != 1) fail("item: expected one element, got shape {}", to_string(shape_));
+  if (numel() != 1) fail("item: expected one element, got shape {}", to_string(shape()));
   return *this;
 }
 
@@ -185,7 +188,8 @@ Tensor Tensor::to(const Device& device) const {
   storage_value("to", *this);
   std::vector<std::byte> bytes(byte_size(dtype(), numel()));
   read_bytes(bytes);
-  return from_bytes(dtype(), shape_, bytes, device);
+  const auto upload_there = [&] { return from_bytes(dtype(), shape(), bytes, device); };
+  return differentiable("to", {*this}, Saves::Nothing, upload_there, pass_gradient);
 }
 
 }  // namespace rondo

@@ -6,14 +6,23 @@
 #include "base/fail.h"
 #include "rondo/ops.h"
 #include "tensor/access.h"
+#include "tensor/autograd/differentiable.h"
+#include "tensor/autograd/record.h"
 
 namespace rondo {
+namespace {
+
+const Shape kNoAxes;
+
+}  // namespace
 
 DType Tensor::dtype() const { return TensorAccess::storage(*this).type(); }
 const Device& Tensor::device() const { return TensorAccess::storage(*this).device(); }
-int64_t Tensor::size(int axis) const { return shape_[check_axis("size", *this, axis)]; }
-int64_t Tensor::numel() const { return rondo::numel(shape_); }
-bool Tensor::is_contiguous() const { return graph::is_contiguous(TensorAccess::view(*this)); }
+const Shape& Tensor::shape() const { return defined() ? impl_->view.shape : kNoAxes; }
+const Shape& Tensor::strides() const { return defined() ? impl_->view.strides : kNoAxes; }
+int64_t Tensor::size(int axis) const { return shape()[check_axis("size", *this, axis)]; }
+int64_t Tensor::numel() const { return rondo::numel(shape()); }
+bool Tensor::is_contiguous() const { return graph::is_contiguous(TensorAccess::impl(*this).view); }
 
 Tensor Tensor::reshape(Shape shape) const {
   Shape sizes = shape;
@@ -24,21 +33,21 @@ Tensor Tensor::reshape(Shape shape) const {
     *unknown = numel() / known;
   }
   if (rondo::numel(sizes) != numel())
-    fail("reshape: cannot make {} from {}", to_string(shape), to_string(shape_));
-  if (auto view = graph::reshaped(TensorAccess::view(*this), sizes))
+    fail("reshape: cannot make {} from {}", to_string(shape), to_string(this->shape()));
+  if (auto view = graph::reshaped(TensorAccess::impl(*this).view, sizes))
     return TensorAccess::viewed(*this, std::move(*view));
-  return tensor_of(graph::reshape(operand_node("reshape", *this, dtype(), shape_), sizes), device());
+  return clone().reshape(std::move(sizes));
 }
 
 Tensor Tensor::flatten(int first, int last) const {
   if (dim() == 0) return reshape({1});
   const int begin = check_axis("flatten", *this, first);
   const int end = check_axis("flatten", *this, last) + 1;
-  if (begin >= end) fail("flatten: axis {} comes after axis {} in shape {}", first, last, to_string(shape_));
-  Shape shape = shape_;
-  shape[begin] = rondo::numel({shape.begin() + begin, shape.begin() + end});
-  shape.erase(shape.begin() + begin + 1, shape.begin() + end);
-  return reshape(std::move(shape));
+  if (begin >= end) fail("flatten: axis {} comes after axis {} in shape {}", first, last, to_string(shape()));
+  Shape sizes = shape();
+  sizes[begin] = rondo::numel({sizes.begin() + begin, sizes.begin() + end});
+  sizes.erase(sizes.begin() + begin + 1, sizes.begin() + end);
+  return reshape(std::move(sizes));
 }
 
 Tensor Tensor::permute(const std::vector<int>& axes) const {
@@ -48,12 +57,12 @@ Tensor Tensor::permute(const std::vector<int>& axes) const {
     const int axis = check_axis("permute", *this, axes[i]);
     if (taken[axis] || std::ssize(axes) != dim()) break;
     taken[axis] = true;
-    view.shape[i] = shape_[axis];
-    view.strides[i] = strides_[axis];
+    view.shape[i] = shape()[axis];
+    view.strides[i] = strides()[axis];
   }
   if (std::find(taken.begin(), taken.end(), false) != taken.end()) {
     fail("permute: {} does not name each axis of {} once", to_string({axes.begin(), axes.end()}),
-         to_string(shape_));
+         to_string(shape()));
   }
   return TensorAccess::viewed(*this, std::move(view));
 }
@@ -68,7 +77,7 @@ Tensor Tensor::transpose(int a, int b) const {
 Tensor Tensor::expand(Shape shape) const {
   const int added = static_cast<int>(shape.size()) - dim();
   for (int axis = 0; added >= 0 && axis < dim(); ++axis) {
-    if (shape[added + axis] == -1) shape[added + axis] = shape_[axis];
+    if (shape[added + axis] == -1) shape[added + axis] = size(axis);
   }
   rondo::numel(shape);
   return TensorAccess::viewed(*this, broadcast_view("expand", TensorAccess::view(*this), shape));
@@ -76,7 +85,7 @@ Tensor Tensor::expand(Shape shape) const {
 
 Tensor Tensor::unsqueeze(int axis) const {
   if (axis < -dim() - 1 || axis > dim())
-    fail("unsqueeze: cannot add axis {} to shape {}", axis, to_string(shape_));
+    fail("unsqueeze: cannot add axis {} to shape {}", axis, to_string(shape()));
   if (axis < 0) axis += dim() + 1;
   View view = TensorAccess::view(*this);
   view.shape.insert(view.shape.begin() + axis, 1);
@@ -85,31 +94,31 @@ Tensor Tensor::unsqueeze(int axis) const {
 }
 
 Tensor Tensor::squeeze(int axis) const {
-  return shape_[check_axis("squeeze", *this, axis)] == 1 ? select(axis, 0) : *this;
+  return shape()[check_axis("squeeze", *this, axis)] == 1 ? select(axis, 0) : *this;
 }
 
 Tensor Tensor::slice(int axis, int64_t start, int64_t end, int64_t step) const {
   axis = check_axis("slice", *this, axis);
   if (step < 1) fail("slice: the step is {}, but must be positive", step);
-  const int64_t size = shape_[axis];
+  const int64_t size = shape()[axis];
   const auto bound = [&](int64_t index) {
     return std::clamp<int64_t>(index < 0 ? index + size : index, 0, size);
   };
   step = std::min(step, size + 1);
   View view = TensorAccess::view(*this);
   view.shape[axis] = ceil_div(std::max<int64_t>(bound(end) - bound(start), 0), step);
-  view.offset += bound(start) * strides_[axis];
+  view.offset += bound(start) * strides()[axis];
   view.strides[axis] *= step;
   return TensorAccess::viewed(*this, std::move(view));
 }
 
 Tensor Tensor::select(int axis, int64_t index) const {
   axis = check_axis("select", *this, axis);
-  if (index < -shape_[axis] || index >= shape_[axis]) {
-    fail("select: index {} is outside axis {} of shape {}", index, axis, to_string(shape_));
+  if (index < -shape()[axis] || index >= shape()[axis]) {
+    fail("select: index {} is outside axis {} of shape {}", index, axis, to_string(shape()));
   }
   View view = TensorAccess::view(*this);
-  view.offset += (index < 0 ? index + shape_[axis] : index) * strides_[axis];
+  view.offset += (index < 0 ? index + shape()[axis] : index) * strides()[axis];
   view.shape.erase(view.shape.begin() + axis);
   view.strides.erase(view.strides.begin() + axis);
   return TensorAccess::viewed(*this, std::move(view));
@@ -118,19 +127,25 @@ Tensor Tensor::select(int axis, int64_t index) const {
 Tensor Tensor::flip(int axis) const {
   axis = check_axis("flip", *this, axis);
   View view = TensorAccess::view(*this);
-  view.offset += std::max<int64_t>(shape_[axis] - 1, 0) * strides_[axis];
-  view.strides[axis] = -strides_[axis];
+  view.offset += std::max<int64_t>(shape()[axis] - 1, 0) * strides()[axis];
+  view.strides[axis] = -strides()[axis];
   return TensorAccess::viewed(*this, std::move(view));
 }
 
 Tensor Tensor::contiguous() const { return is_contiguous() ? *this : clone(); }
-Tensor Tensor::clone() const { return tensor_of(operand_node("clone", *this, dtype(), shape_), device()); }
+
+Tensor Tensor::clone() const {
+  const auto copy = [&] { return tensor_of(operand_node("clone", *this, dtype(), shape()), device()); };
+  return differentiable("clone", {*this}, Saves::Nothing, copy, pass_gradient);
+}
 
 Tensor Tensor::to(DType type) const {
   if (type == dtype()) return *this;
   check_plain_type("to", type);
-  if (!TensorAccess::storage(*this).is_packed())
-    return tensor_of(operand_node("to", *this, type, shape_), device());
+  if (!TensorAccess::storage(*this).is_packed()) {
+    const auto convert = [&] { return tensor_of(operand_node("to", *this, type, shape()), device()); };
+    return is_float(type) ? differentiable("to", {*this}, Saves::Nothing, convert, pass_gradient) : convert();
+  }
   if (dim() == 2 && !is_contiguous() && transpose(0, 1).is_contiguous())
     return transpose(0, 1).to(type).transpose(0, 1);
   return index_select(*this, 0, arange(size(0), DType::I32, device())).to(type);

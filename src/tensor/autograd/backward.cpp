@@ -1,0 +1,285 @@
+// The backward pass.
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+#include "base/fail.h"
+#include "rondo/ops.h"
+#include "tensor/access.h"
+#include "tensor/autograd/differentiable.h"
+#include "tensor/autograd/pieces.h"
+#include "tensor/autograd/record.h"
+
+namespace rondo {
+namespace {
+
+using autograd::Edge;
+using autograd::Record;
+using autograd::Slot;
+
+bool broadcasts_to(const Shape& shape, const Shape& larger) {
+  return shape.size() <= larger.size() &&
+         std::equal(shape.rbegin(), shape.rend(), larger.rbegin(),
+                    [](int64_t size, int64_t other) { return size == other || size == 1; });
+}
+
+class BackwardPass {
+ public:
+  // With no `inputs`, the gradients go to `grad`.
+  BackwardPass(std::string_view op, const std::vector<Tensor>& outputs, const std::vector<Tensor>* inputs,
+               const GradOptions& options)
+      : op_(op), options_(options), inputs_(inputs) {
+    if (!options.grad_outputs.empty() && options.grad_outputs.size() != outputs.size())
+      fail("{}: {} outputs were given {} gradients", op, outputs.size(), options.grad_outputs.size());
+    for (const Tensor& output : outputs) {
+      roots_.push_back(autograd::edge_of(output));
+      if (!roots_.back())
+        fail("{}: the tensor of shape {} requires no gradient", op, to_string(output.shape()));
+    }
+    set_grad_enabled(options.create_graph);
+    for (size_t i = 0; i < outputs.size(); ++i) seeds_.push_back(seed(outputs[i], i));
+    discover();
+  }
+
+  std::vector<Tensor> run() {
+    for (size_t i = 0; i < roots_.size(); ++i) deliver(op_, roots_[i], std::move(seeds_[i]));
+    for (Visit* visit : order_) finish(*visit);
+    std::vector<Tensor> results;
+    for (size_t i = 0; inputs_ != nullptr && i < inputs_->size(); ++i) results.push_back(result(i));
+    return results;
+  }
+
+ private:
+  // What has arrived for one result of a record.
+  struct Sum {
+    Tensor dense;
+    std::vector<autograd::Piece> pieces;
+    bool asked = false;  // It is one of `inputs_`, so `dense` stays.
+  };
+
+  struct Visit {
+    std::shared_ptr<Record> record;
+    std::vector<Sum> sums;
+    int waiting = 0;      // For so many edges into it.
+    bool wanted = false;  // Something needs the gradient of a result.
+    bool passes = false;  // Something needs the gradient of an input.
+    bool finished = false;
+  };
+
+  Tensor seed(const Tensor& output, size_t index) const {
+    const Tensor given = options_.grad_outputs.empty() ? Tensor() : options_.grad_outputs[index];
+    if (!given.defined()) {
+      if (output.numel() != 1)
+        fail("{}: an output of shape {} needs a gradient; only one of one element does not", op_,
+             to_string(output.shape()));
+      return ones(output.shape(), output.dtype(), output.device());
+    }
+    check_same_device(op_, output, given);
+    if (given.shape() != output.shape()) {
+      fail("{}: an output of shape {} was given a gradient of shape {}", op_, to_string(output.shape()),
+           to_string(given.shape()));
+    }
+    return given;
+  }
+
+  Visit& visit_of(const Edge& edge) { return visits_.at(edge.record.get()); }
+
+  // Finds what has to run, and refuses a pass that cannot end before it has changed anything.
+  void discover() {
+    const auto enter = [&](const Edge& edge) {
+      Visit& visit = visits_[edge.record.get()];
+      ++visit.waiting;
+      if (visit.record != nullptr) return;
+      visit.record = edge.record;
+      visit.sums.resize(edge.record->outputs.size());
+      order_.push_back(&visit);
+    };
+    for (const Edge& root : roots_) enter(root);
+    for (size_t i = 0; i < order_.size(); ++i) {
+      for (const Edge& input : order_[i]->record->inputs) {
+        if (input) enter(input);
+      }
+    }
+    for (size_t i = 0; inputs_ != nullptr && i < inputs_->size(); ++i) ask(i);
+
+    std::ranges::sort(order_, {}, [](const Visit* visit) { return visit->record->serial; });
+    for (Visit* visit : order_) {
+      const Record& record = *visit->record;
+      visit->passes = std::ranges::any_of(record.inputs, [&](const Edge& input) { return is_wanted(input); });
+      visit->wanted = visit->wanted || visit->passes || inputs_ == nullptr;
+      if (visit->passes && record.kind == Record::Kind::NoGradient)
+        fail("{}: {} has no gradient", op_, record.name);
+      if (visit->passes && record.kind == Record::Kind::Released) {
+        fail("{}: an earlier backward pass freed what {} saved; give that pass retain_graph", op_,
+             record.name);
+      }
+    }
+    std::ranges::reverse(order_);
+  }
+
+  void ask(size_t index) {
+    const Tensor& input = (*inputs_)[index];
+    const Edge& edge = asked_.emplace_back(autograd::edge_of(input));
+    if (!edge) fail("{}: input {}, of shape {}, requires no gradient", op_, index, to_string(input.shape()));
+    if (visits_.contains(edge.record.get())) {
+      visit_of(edge).wanted = true;
+      visit_of(edge).sums[edge.output].asked = true;
+    } else if (!options_.allow_unused) {
+      fail("{}: no output depends on input {}, of shape {}; set allow_unused if that is expected", op_, index,
+           to_string(input.shape()));
+    }
+  }
+
+  bool is_wanted(const Edge& edge) { return edge && visit_of(edge).wanted; }
+
+  Tensor result(size_t index) {
+    const Edge& edge = asked_[index];
+    if (!visits_.contains(edge.record.get())) return {};
+    const Tensor& input = (*inputs_)[index];
+    const Tensor& gradient = visit_of(edge).sums[edge.output].dense;
+    // A copy, since a rule may have given one tensor to several inputs.
+    return gradient.defined() ? gradient.to(input.dtype()).clone()
+                              : zeros(input.shape(), input.dtype(), input.device());
+  }
+
+  void deliver(std::string_view from, const Edge& edge, Tensor gradient) {
+    if (!is_wanted(edge)) return;
+    Visit& visit = visit_of(edge);
+    if (gradient.defined()) {
+      const Slot& slot = slot_of(edge);
+      const Shape& shape = slot.layout.shape;
+      if (gradient.shape() != shape) {
+        if (!broadcasts_to(shape, gradient.shape())) {
+          fail("{}: its rule gave a gradient of shape {} for an input of shape {}", from,
+               to_string(gradient.shape()), to_string(shape));
+        }
+        gradient = sum_to(gradient.to(DType::F32), shape);
+      }
+      gradient = gradient.to(slot.gradient_type).to(slot.device);
+      Tensor& total = visit.sums[edge.output].dense;
+      total = total.defined() ? total + gradient : std::move(gradient);
+    }
+    arrive(visit);
+  }
+
+  // A leaf is an old record. It does not wait for its turn, so that no gradient outlives its last use.
+  void arrive(Visit& visit) {
+    if (--visit.waiting == 0 && visit.record->kind == Record::Kind::Leaf) finish(visit);
+  }
+
+  bool is_observed(const Slot& slot, const Sum& sum) const {
+    return sum.asked || !slot.hooks.empty() || (inputs_ == nullptr && !slot.owner.expired());
+  }
+
+  // The whole gradient of a result, after its hooks. Undefined if nothing arrived.
+  Tensor total_of(const Slot& slot, Sum& sum) {
+    Tensor total = std::exchange(sum.dense, {});
+    if (!sum.pieces.empty()) {
+      const Tensor joined = autograd::assemble(slot.layout, std::exchange(sum.pieces, {}));
+      total = total.defined() ? total + joined : joined;
+    }
+    if (!total.defined()) return total;
+    for (const Tensor::Hook& hook : std::vector(slot.hooks)) {
+      const Tensor changed = hook(total);
+      if (!changed.defined()) continue;
+      if (changed.shape() != total.shape() || changed.dtype() != total.dtype()) {
+        fail("{}: a hook turned a gradient of {} {} into {} {}", op_, name(total.dtype()),
+             to_string(total.shape()), name(changed.dtype()), to_string(changed.shape()));
+      }
+      total = changed;
+    }
+    if (sum.asked) sum.dense = total;
+    if (const auto owner = slot.owner.lock(); owner != nullptr && inputs_ == nullptr)
+      autograd::accumulate_grad(TensorAccess::wrap(owner), total);
+    return total;
+  }
+
+  void finish(Visit& visit) {
+    if (!visit.wanted || std::exchange(visit.finished, true)) return;
+    if (visit.record->kind == Record::Kind::View) {
+      finish_view(visit);
+      return;
+    }
+    Backward backward;
+    for (size_t i = 0; i < visit.sums.size(); ++i)
+      backward.gradients.push_back(total_of(visit.record->outputs[i], visit.sums[i]));
+    if (visit.passes) apply_rule(visit.record, backward);
+  }
+
+  void finish_view(Visit& visit) {
+    const Slot& slot = visit.record->outputs[0];
+    Sum& sum = visit.sums[0];
+    const Tensor dense = is_observed(slot, sum) ? total_of(slot, sum) : std::exchange(sum.dense, {});
+    if (!visit.passes) return;
+    const Edge& parent = visit.record->inputs[0];
+    std::vector<autograd::Piece>& pieces = visit_of(parent).sums[parent.output].pieces;
+    if (pieces.size() < sum.pieces.size()) std::swap(pieces, sum.pieces);
+    for (autograd::Piece& piece : std::exchange(sum.pieces, {})) pieces.push_back(std::move(piece));
+    if (dense.defined()) pieces.push_back({slot.layout, dense});
+    arrive(visit_of(parent));
+  }
+
+  void apply_rule(const std::shared_ptr<Record>& record, Backward& backward) {
+    std::vector<Tensor> gradients(record->inputs.size());
+    if (std::ranges::any_of(backward.gradients, &Tensor::defined)) {
+      if (record->kind == Record::Kind::Released)
+        fail("{}: a backward pass inside this one freed what {} saved", op_, record->name);
+      restore_saved(record, backward);
+      for (const Edge& input : record->inputs) backward.needed.push_back(is_wanted(input));
+      gradients = record->rule(backward);
+      if (gradients.size() != record->inputs.size()) {
+        fail("{}: its rule gave {} gradients for {} inputs", record->name, gradients.size(),
+             record->inputs.size());
+      }
+    }
+    backward = {};
+    if (!options_.retain_graph && !options_.create_graph && !record->reusable) {
+      record->kind = Record::Kind::Released;
+      record->saved_inputs.clear();
+      record->saved_outputs.clear();
+      record->rule = nullptr;
+    }
+    for (size_t i = 0; i < gradients.size(); ++i)
+      deliver(record->name, record->inputs[i], std::move(gradients[i]));
+  }
+
+  void restore_saved(const std::shared_ptr<Record>& record, Backward& backward) const {
+    const bool linked = options_.create_graph;
+    for (size_t i = 0; i < record->saved_inputs.size(); ++i)
+      backward.inputs.push_back(
+          autograd::restore(record->saved_inputs[i], linked ? record->inputs[i] : Edge()));
+    for (uint32_t i = 0; i < record->saved_outputs.size(); ++i) {
+      const bool differentiable = linked && is_float(record->outputs[i].gradient_type);
+      backward.outputs.push_back(
+          autograd::restore(record->saved_outputs[i], differentiable ? Edge{record, i} : Edge()));
+    }
+  }
+
+  const NoGrad restores_grad_mode_;
+  const Autocast no_autocast_{std::nullopt};
+  std::string_view op_;
+  const GradOptions& options_;
+  const std::vector<Tensor>* inputs_;
+  std::vector<Edge> roots_, asked_;
+  std::vector<Tensor> seeds_;
+  std::unordered_map<const Record*, Visit> visits_;
+  std::vector<Visit*> order_;  // The newest first.
+};
+
+}  // namespace
+
+void backward(const std::vector<Tensor>& outputs, const GradOptions& options) {
+  BackwardPass("backward", outputs, nullptr, options).run();
+}
+
+std::vector<Tensor> grad(const std::vector<Tensor>& outputs, const std::vector<Tensor>& inputs,
+                         const GradOptions& options) {
+  return BackwardPass("grad", outputs, &inputs, options).run();
+}
+
+void Tensor::backward() const { rondo::backward({*this}); }
+void Tensor::backward(const Tensor& gradient) const {
+  rondo::backward({*this}, {.grad_outputs = {gradient}});
+}
+
+}  // namespace rondo
