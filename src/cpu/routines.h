@@ -127,6 +127,8 @@ struct AttentionRoutines {
                         int64_t count, Softmax softmax, float* scratch);
 };
 
+struct DenseAttentionRoutines;
+
 struct Routines {
   const char* name;
   int64_t lanes;
@@ -134,6 +136,7 @@ struct Routines {
   const QuantizedRoutines& quantized;
   const DenseRoutines& dense;
   const AttentionRoutines& attention;
+  const DenseAttentionRoutines& dense_attention;
 };
 
 }  // namespace rondo::cpu

@@ -370,6 +370,7 @@ const Routines kRoutines = {HWY_TARGET == HWY_AVX3    ? "avx512"
                             kTileRoutines,
                             kQuantizedRoutines,
                             kDenseRoutines,
-                            kAttentionRoutines};
+                            kAttentionRoutines,
+                            kDenseAttentionRoutines};
 
 RONDO_SIMD_END

@@ -45,6 +45,7 @@ extern const TileRoutines kTileRoutines;
 extern const QuantizedRoutines kQuantizedRoutines;
 extern const DenseRoutines kDenseRoutines;
 extern const AttentionRoutines kAttentionRoutines;
+extern const DenseAttentionRoutines kDenseAttentionRoutines;
 
 constexpr hn::ScalableTag<float> kF32;
 constexpr hn::ScalableTag<int32_t> kI32;
