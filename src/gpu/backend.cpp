@@ -134,6 +134,8 @@ Target make_target(const Capabilities& capabilities, DeviceKind kind) {
       .matvec_rows = 4,
       .quantized_matmul_rounding = matrices ? Rounding::F16 : Rounding::None,
       .half_matmul_rounding = matrices ? Rounding::F16 : Rounding::None,
+      .multiplies_bf16 = capabilities.bf16_matrices,
+      .multiprocessors = default_tuning(capabilities).multiprocessors,
       .attention_tile_tokens = matrices ? 16 : 1,
       .bytes_per_second = discrete ? 1e11 : 1e10,
       .flops_per_second = (discrete ? 1e12 : 1e11) * (matrices ? 10 : 1),

@@ -29,6 +29,7 @@ struct Capabilities {
   // int8_dot.
   std::array<int, 3> matrix_shape = {};
   bool bf16_matrices = false;  // The same shape also takes bf16.
+  bool warpgroups = false;     // Hopper's products of four subgroups.
 
   // A dispatch may start before the one before it has ended. Every kernel must then wait for that one itself.
   bool dependent_launch = false;

@@ -29,6 +29,11 @@ struct Tuning {
   int matmul_subgroups_down = 0;
   int matmul_subgroups_across = 0;
   int matmul_stages = 0;
+  // The same on a device with warpgroups. A count of 0 leaves them unused.
+  int warpgroup_rows = 128;
+  int warpgroup_outputs = 128;
+  int warpgroup_count = 2;
+  int warpgroup_stages = 3;
 
   int attention_threads = 0;
   int attention_heads = 0;         // Query heads that share a thread's keys, at most.

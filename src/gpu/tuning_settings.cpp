@@ -72,7 +72,11 @@ void validate_matmul(const Tuning& tuning, const Capabilities& capabilities) {
   rules.power_of_two(&Tuning::matmul_inner, 32, 128);
   rules.power_of_two(&Tuning::matmul_subgroups_down, 1, 16);
   rules.power_of_two(&Tuning::matmul_subgroups_across, 1, 16);
-  rules.between(&Tuning::matmul_stages, 1, 2);
+  rules.between(&Tuning::matmul_stages, 1, 4);
+  rules.power_of_two(&Tuning::warpgroup_rows, 64, 256);
+  rules.power_of_two(&Tuning::warpgroup_outputs, 128, 256);
+  if (tuning.warpgroup_count != 0) rules.power_of_two(&Tuning::warpgroup_count, 1, 4);
+  rules.between(&Tuning::warpgroup_stages, 2, 8);
 
   const auto [m, n, k] = capabilities.matrix_shape;
   if (m == 0) return;
@@ -87,6 +91,11 @@ void validate_matmul(const Tuning& tuning, const Capabilities& capabilities) {
   // A thread stages 8 values of a row, and a workgroup may shrink to one subgroup.
   rules.require(&Tuning::matmul_inner, tuning.matmul_inner <= 8 * capabilities.subgroup_size,
                 fmt::format("at most 8 for each of a subgroup's {} lanes", capabilities.subgroup_size));
+  const int threads =
+      tuning.matmul_subgroups_down * tuning.matmul_subgroups_across * capabilities.subgroup_size;
+  for (const Rules::Field side : {&Tuning::matmul_rows, &Tuning::matmul_outputs})
+    rules.require(side, tuning.*side <= 8 * threads,
+                  fmt::format("at most 8 for each of {} threads", threads));
 }
 
 void validate_attention(const Tuning& tuning, const Capabilities& capabilities) {

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "plan/arrange.h"
 #include "plan/cost.h"
 #include "plan/expr_edit.h"
 #include "plan/fuse.h"
@@ -33,6 +34,7 @@ void adopt_buffers(Step& step, Schedule& schedule, std::vector<BufferId>& number
 Planned make_plan(std::span<const Output> outputs, const Target& target, bool specialized) {
   std::vector<graph::NodePtr> roots;
   for (const Output& output : outputs) roots.push_back(output.node);
+  if (specialized) roots = arrange_products(roots, target);
   roots = insert_rounding(roots, target);
 
   FlatGraph flat = lower(roots, outputs, target);

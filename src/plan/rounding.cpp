@@ -1,8 +1,8 @@
 #include "plan/rounding.h"
 
-#include <memory_resource>
-#include <unordered_map>
 #include <utility>
+
+#include "graph/rewrite.h"
 
 namespace rondo {
 namespace {
@@ -19,6 +19,8 @@ bool holds_bf16(const Node* node) {
   return node->type == DType::BF16;
 }
 
+}  // namespace
+
 Rounding rounding_of(const Node& product, const Target& target) {
   const Node& matrix = *product.inputs[1];
   if (product.inputs[0]->kind == Kind::Round) return Rounding::None;
@@ -32,8 +34,6 @@ Rounding rounding_of(const Node& product, const Target& target) {
   return fits_f16 ? target.half_matmul_rounding : Rounding::None;
 }
 
-}  // namespace
-
 ProductStep::Family family_of(const Node& node, const Target& target) {
   const bool few_rows =
       node.kind == Kind::Product
@@ -43,32 +43,14 @@ ProductStep::Family family_of(const Node& node, const Target& target) {
 }
 
 std::vector<NodePtr> insert_rounding(std::span<const NodePtr> roots, const Target& target) {
-  std::pmr::monotonic_buffer_resource pool;
-  std::pmr::unordered_map<const Node*, NodePtr> replacements(&pool);
-  const auto replaced = [&](const NodePtr& node) -> const NodePtr& {
-    const auto found = replacements.find(node.get());
-    return found == replacements.end() ? node : found->second;
-  };
-
-  for (const Node* node : graph::topological_order(roots)) {
+  return graph::rewrite(roots, [&](const NodePtr& node) {
     const Rounding rounding = node->kind == Kind::Product ? rounding_of(*node, target) : Rounding::None;
-    bool changes = rounding != Rounding::None;
-    for (const NodePtr& input : node->inputs) changes = changes || replacements.contains(input.get());
-    if (!changes) continue;
-
-    Node copy = *node;
-    for (NodePtr& input : copy.inputs) input = replaced(input);
-    if (rounding != Rounding::None) {
-      NodePtr& x = copy.inputs[0];
-      x = graph::make_node({.kind = Kind::Round, .shape = x->shape, .inputs = {x}, .rounding = rounding});
-    }
-    replacements.emplace(node, graph::make_node(std::move(copy)));
-  }
-
-  std::vector<NodePtr> result;
-  result.reserve(roots.size());
-  for (const NodePtr& root : roots) result.push_back(replaced(root));
-  return result;
+    if (rounding == Rounding::None) return node;
+    Node product = *node;
+    NodePtr& x = product.inputs[0];
+    x = graph::make_node({.kind = Kind::Round, .shape = x->shape, .inputs = {x}, .rounding = rounding});
+    return graph::make_node(std::move(product));
+  });
 }
 
 }  // namespace rondo

@@ -16,4 +16,7 @@ ProductStep::Family family_of(const graph::Node& node, const Target& target);
 // root for each of `roots`. A plan computes exactly this graph.
 std::vector<graph::NodePtr> insert_rounding(std::span<const graph::NodePtr> roots, const Target& target);
 
+// What insert_rounding gives a Product.
+Rounding rounding_of(const graph::Node& product, const Target& target);
+
 }  // namespace rondo

@@ -22,6 +22,7 @@ struct Target {
   Rounding quantized_matmul_rounding = Rounding::None;
   Rounding half_matmul_rounding = Rounding::None;
   bool multiplies_bf16 = false;  // Whether two bf16 sides get Rounding::BF16.
+  int64_t multiprocessors = 1;
   // The fewest tokens that share one read of the cache in attention's Matmul family.
   int64_t attention_tile_tokens = 16;
 

@@ -58,6 +58,7 @@ Compiler::Defines library_defines(const Capabilities& capabilities) {
       {"HALF_ARITHMETIC", flag(capabilities.half_arithmetic)},
       {"INT8_DOT", flag(capabilities.int8_dot)},
       {"BF16_MATRICES", flag(capabilities.bf16_matrices)},
+      {"WARPGROUPS", flag(capabilities.warpgroups)},
       {"COHERENT_ACCESS", flag(capabilities.coherent_access)},
   };
 }

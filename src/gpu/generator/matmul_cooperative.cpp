@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
 #include <optional>
 
 #include "base/arithmetic.h"
@@ -8,84 +9,194 @@
 #include "gpu/generator/expr_writer.h"
 #include "gpu/generator/matmul.h"
 #include "gpu/generator/operands.h"
+#include "gpu/generator/spelling.h"
 
 namespace rondo::gpu {
 namespace {
 
-// The left side as a matrix, if it is only a load of contiguous f16.
-std::optional<Matrix> as_half_matrix(const Context& context, const ProductStep& step) {
+constexpr int64_t kWarpgroupRows = 64;
+constexpr int64_t kWarpgroupOutputs = 128;
+
+// A tile, and how a workgroup shares it out.
+struct CooperativeShape {
+  Tile tile;
+  int64_t inner = 0;
+  int64_t down = 0, across = 0;  // Subgroups.
+  int64_t stages = 0;
+  bool warpgroups = false;
+};
+
+// A side, as the kernel's IWeights.
+struct CooperativeSide {
+  std::string instance;
+  bool transposed = false;
+};
+
+bool leaves_device_idle(const Context& context, const ProductStep& step, Tile tile) {
+  int64_t count = 0;
+  for (const Segment& segment : step.segments) {
+    count += step.batch * ceil_div(step.rows, tile.rows) * ceil_div(zipped_rows(segment), tile.outputs);
+  }
+  return 2 * count <= context.tuning.multiprocessors;
+}
+
+// Tiles shrink until they fit the rows, and then until there are enough to occupy the device. A sum's order
+// stays.
+CooperativeShape subgroup_shape(const Context& context, const ProductStep& step) {
+  const Tuning& tuning = context.tuning;
+  const int m = context.capabilities.matrix_shape[0];
+  const int n = context.capabilities.matrix_shape[1];
+  CooperativeShape shape = {{tuning.matmul_rows, tuning.matmul_outputs},
+                            tuning.matmul_inner,
+                            tuning.matmul_subgroups_down,
+                            tuning.matmul_subgroups_across,
+                            tuning.matmul_stages};
+  const auto halve = [](int64_t& size, int64_t& subgroups, int64_t matrix_size) {
+    size /= 2;
+    if (size / subgroups < matrix_size) subgroups /= 2;
+  };
+  for (Tile& tile = shape.tile; context.plan.specialized;) {
+    const bool too_few = leaves_device_idle(context, step, tile);
+    if (tile.rows > m && (tile.rows >= 2 * step.rows || (too_few && tile.rows > tile.outputs))) {
+      halve(tile.rows, shape.down, m);
+    } else if (tile.outputs > 32 && too_few) {
+      halve(tile.outputs, shape.across, n);
+    } else {
+      break;
+    }
+  }
+  return shape;
+}
+
+// Empty if the device has no warpgroups, or the product is too small for their tiles.
+std::optional<CooperativeShape> warpgroup_shape(const Context& context, const ProductStep& step) {
+  const Tuning& tuning = context.tuning;
+  if (!context.capabilities.warpgroups || tuning.warpgroup_count == 0) return std::nullopt;
+  Tile tile = {tuning.warpgroup_rows, tuning.warpgroup_outputs};
+  const auto too_large = [&] {
+    return context.plan.specialized &&
+           (tile.rows >= 2 * step.rows || leaves_device_idle(context, step, tile));
+  };
+  while (too_large() && tile.outputs > kWarpgroupOutputs) tile.outputs /= 2;
+  while (too_large() && tile.rows > kWarpgroupRows) tile.rows /= 2;
+  if (too_large()) return std::nullopt;
+  const int64_t count = std::min<int64_t>(tuning.warpgroup_count, tile.rows / kWarpgroupRows);
+  return CooperativeShape{tile, 64, 4 * count, 1, tuning.warpgroup_stages, true};
+}
+
+// Of shared memory, for either layout of either side.
+int64_t tile_words(const CooperativeShape& shape, const Capabilities& capabilities) {
+  const int64_t m = capabilities.matrix_shape[0];
+  const int64_t n = capabilities.matrix_shape[1];
+  const auto side = [&](int64_t rows) {
+    return rows * shape.inner / 8 + (shape.warpgroups ? 0 : std::max(rows, shape.inner));
+  };
+  const int64_t strip = m * (std::min(shape.tile.outputs / shape.across, 4 * n) / 4 + 1);
+  return std::max(shape.stages * (side(shape.tile.rows) + side(shape.tile.outputs)),
+                  shape.down * shape.across * strip);
+}
+
+CooperativeShape choose_cooperative_shape(const Context& context, const ProductStep& step) {
+  const std::optional<CooperativeShape> wide = warpgroup_shape(context, step);
+  CooperativeShape shape = wide ? *wide : subgroup_shape(context, step);
+  const auto fits = [&] {
+    return tile_words(shape, context.capabilities) * 16 <= context.capabilities.max_shared_bytes();
+  };
+  while (!fits() && shape.stages > (wide ? 2 : 1)) --shape.stages;
+  while (!fits() && !wide && shape.inner > 32) shape.inner /= 2;
+  if (!fits()) {
+    fail("matmul: tiles of {} by {} need more shared memory than the device has", shape.tile.rows,
+         shape.tile.outputs);
+  }
+  return shape;
+}
+
+// Empty unless the matrix has the operands' type, and its rows or its columns are aligned runs.
+std::optional<CooperativeSide> as_it_lies(KernelWriter& kernel, const Matrix& matrix, DType operand) {
+  const View& view = matrix.view;
+  const auto stride = [&](int axis) { return view.shape[axis] > 1 ? view.strides[axis] : 0; };
+  const bool transposed = view.strides[2] != 1;
+  const int64_t line_stride = stride(transposed ? 2 : 1);
+  if (kernel.context().plan.buffers[matrix.buffer].type != operand || (transposed && view.strides[1] != 1) ||
+      view.offset % 8 != 0 || stride(0) % 8 != 0 || line_stride % 8 != 0) {
+    return std::nullopt;
+  }
+  std::string start = kernel.address(matrix.buffer);
+  start += ", " + kernel.size(view.offset);
+  if (view.shape[0] > 1) start += " + batch * " + kernel.size(stride(0));
+  return CooperativeSide{
+      fmt::format("Packed<{}, true>({}, {})", element_type(operand), start, kernel.size(line_stride)),
+      transposed};
+}
+
+CooperativeSide left_side(KernelWriter& kernel, const ProductStep& step, DType operand) {
   const Expr& before = step.before;
   const Instruction& result = before.code[before.results[0]];
-  if (result.kind != Instruction::Kind::Load) return std::nullopt;
-  const Access& access = before.loads[result.slot];
-  const bool contiguous = access.view.strides.empty() || access.view.strides == Shape{1};
-  if (context.plan.buffers[access.buffer].type != DType::F16 || access.index != kNone || !contiguous)
-    return std::nullopt;
-  return Matrix{
-      access.buffer,
-      {{step.batch, step.rows, step.inner}, {step.rows * step.inner, step.inner, 1}, access.view.offset}};
+  if (result.kind == Instruction::Kind::Load && before.loads[result.slot].index == kNone) {
+    const Access& access = before.loads[result.slot];
+    const std::optional<View> view = graph::reshaped(access.view, {step.batch, step.rows, step.inner});
+    if (const auto side = view ? as_it_lies(kernel, {access.buffer, *view}, operand) : std::nullopt)
+      return *side;
+  }
+  const std::string expr = write_expr(kernel, "Before", before);
+  return {fmt::format("Floats<Computed<Before>>(Computed<Before>({}, batch * {}))", expr,
+                      kernel.size(step.rows))};
+}
+
+CooperativeSide right_side(KernelWriter& kernel, const Segment& segment, DType operand) {
+  if (segment.matrices.size() == 1) {
+    if (const auto side = as_it_lies(kernel, segment.matrices[0], operand)) return *side;
+  }
+  return {write_weights(kernel, segment.matrices)};
 }
 
 }  // namespace
 
 Launch generate_cooperative_matmul(const Context& context, const ProductStep& step) {
-  const Tuning& tuning = context.tuning;
-  const int m = context.capabilities.matrix_shape[0];
-  const int n = context.capabilities.matrix_shape[1];
-  const int64_t lanes = context.capabilities.subgroup_size;
-  Tile tile = {tuning.matmul_rows, tuning.matmul_outputs};
-  int64_t down = tuning.matmul_subgroups_down;
-  int64_t across = tuning.matmul_subgroups_across;
-  int64_t inner = tuning.matmul_inner;
+  const CooperativeShape shape = choose_cooperative_shape(context, step);
+  const DType operand = step.rounding == Rounding::BF16 ? DType::BF16 : DType::F16;
+  const int64_t words = tile_words(shape, context.capabilities);
+  const int64_t threads = shape.down * shape.across * context.capabilities.subgroup_size;
 
-  // Tiles shrink until they fit the rows, and then until there are enough to occupy the device. A sum's order
-  // stays.
-  const auto halve = [](int64_t& size, int64_t& subgroups, int64_t matrix_size) {
-    size /= 2;
-    if (size / subgroups < matrix_size) subgroups /= 2;
-  };
-  const auto too_few = [&] {
-    int64_t count = 0;
-    for (const Segment& segment : step.segments) count += step.batch * tiles_in(step, segment, tile);
-    return 2 * count <= tuning.multiprocessors;
-  };
-  while (context.plan.specialized) {
-    if (tile.rows > m && (tile.rows >= 2 * step.rows || (too_few() && tile.rows > tile.outputs))) {
-      halve(tile.rows, down, m);
-    } else if (tile.outputs > 32 && too_few()) {
-      halve(tile.outputs, across, n);
-    } else {
-      break;
-    }
+  KernelWriter kernel(context, "matmul_cooperative", threads);
+  kernel.keep_device();
+  kernel.matrix_constants(words);
+  kernel.constant("kTileRows", shape.tile.rows);
+  kernel.constant("kTileOutputs", shape.tile.outputs);
+  kernel.constant("kTileInner", shape.inner);
+  kernel.constant("kSubgroupsAcross", shape.across);
+  kernel.constant("kStages", shape.stages);
+  kernel.flag("kWarpgroups", shape.warpgroups);
+  // A workgroup that has its multiprocessor to itself must overlap its own products.
+  const bool alone = 2 * words * 16 > context.capabilities.max_shared_bytes();
+  kernel.constant("kRunning", shape.warpgroups && alone && shape.stages > 2 ? 1 : 0);
+  std::string body;
+  if (shape.warpgroups && !alone && shape.tile.rows * shape.tile.outputs / threads <= 64) {
+    kernel.start_early(128);
+    body = "  await_inputs();\n";
   }
+  if (operand == DType::BF16) kernel.declare("export struct Operand : IOperand = BF16Operand;\n");
 
-  int64_t stages = std::min(tuning.matmul_stages, 2);
-  const auto words = [&] {
-    const int64_t staged = stages * (tile.rows + tile.outputs) * (inner / 8 + 1);
-    return std::max(staged, down * across * m * (tile.outputs / across / 4 + 1));
-  };
-  const auto fits = [&] { return words() * 16 <= context.capabilities.max_shared_bytes(); };
-  if (!fits()) stages = 1;
-  while (!fits() && inner > 32) inner /= 2;
-  if (!fits())
-    fail("matmul: tiles of {} by {} need more shared memory than the device has", tile.rows, tile.outputs);
-
-  KernelWriter kernel(context, "matmul_cooperative", down * across * lanes);
-  kernel.matrix_constants(words());
-  kernel.constant("kTileRows", tile.rows);
-  kernel.constant("kTileOutputs", tile.outputs);
-  kernel.constant("kTileInner", inner);
-  kernel.constant("kSubgroupsAcross", across);
-  kernel.constant("kStages", stages);
-  std::string left;
-  if (const std::optional<Matrix> matrix = as_half_matrix(context, step)) {
-    left = write_weights(kernel, {*matrix});
-  } else {
-    const std::string before = write_expr(kernel, "Before", step.before);
-    left = fmt::format("Floats<Computed<Before>>(Computed<Before>({}, batch * {}))", before,
-                       kernel.size(step.rows));
+  const CooperativeSide left = left_side(kernel, step, operand);
+  const std::string inner = kernel.size(step.inner);
+  const std::string rows = kernel.size(step.rows);
+  std::vector<std::string> calls;
+  std::vector<int64_t> workgroups;
+  for (const Segment& segment : step.segments) {
+    const int64_t tiles =
+        ceil_div(step.rows, shape.tile.rows) * ceil_div(zipped_rows(segment), shape.tile.outputs);
+    const CooperativeSide right = right_side(kernel, segment, operand);
+    const std::string weight_rows = kernel.size(zipped_rows(segment));
+    const std::string after = write_expr(kernel, fmt::format("After{}", calls.size()), segment.after);
+    calls.push_back(fmt::format(
+        "let batch = {0} == 1 ? 0 : index / {1};\n"
+        "    matmul<{2}, {3}, {4}>({5}, {6}, batch * {7}, {7}, {8}, {9}, {10}, index % {1}, thread);",
+        context.plan.specialized ? step.batch : 0, kernel.size(tiles), segment.matrices.size(),
+        left.transposed, right.transposed, left.instance, inner, rows, right.instance, weight_rows, after));
+    workgroups.push_back(step.batch * tiles);
   }
-  return finish_matmul(kernel, step, tile, fmt::format("{}, {}", left, kernel.size(step.inner)));
+  body += write_segments(kernel, calls, workgroups);
+  return kernel.finish(body, std::reduce(workgroups.begin(), workgroups.end()));
 }
 
 }  // namespace rondo::gpu

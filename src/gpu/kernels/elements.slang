@@ -32,7 +32,7 @@ public struct BF16 : IElement {
   public static const uint kBytes = 2;
   public static uint4 widen(uint4 stored) { return stored << 16; }
   public static uint4 narrow(uint4 held) {
-    return select(is_nan(asfloat(held)), uint4(0x7FC0), (held + 0x7FFF + (held >> 16 & 1)) >> 16);
+    return split_halves(uint2(pack_bf16(asfloat(held.xy)), pack_bf16(asfloat(held.zw))));
   }
 }
 

@@ -1,75 +1,111 @@
-// Matrix products on cooperative matrices. A workgroup decodes both sides of a tile into f16 in shared
-// memory, kTileInner values at a time, while the next ones are on their way to registers. Its subgroups form
-// a grid over the tile.
+// Matrix products on cooperative matrices. A workgroup brings both sides of a tile into shared memory as
+// 16-bit values, kTileInner at a time, while it multiplies earlier ones. Its subgroups form a grid over the
+// tile.
 module matmul_cooperative;
 
 __exported import expr;
 __exported import formats;
-import matrices;
+__exported import matrices;
+import warpgroups;
 
 public extern static const uint kTileRows, kTileOutputs, kTileInner;
 public extern static const uint kSubgroupsAcross;
-// With two stages, one is filled while the other is multiplied, and f16 is copied to it directly.
+// With several stages, some are filled while one is multiplied, and 16-bit sides are copied to them directly.
 public extern static const uint kStages;
+// Whether warpgroups multiply, and how many stages of theirs may still be running when the next starts.
+public extern static const bool kWarpgroups;
+public extern static const uint kRunning;
 
-static const uint kPitch = kTileInner / 8 + 1;  // The extra word keeps neighbouring rows in different banks.
-static const uint kStageWords = (kTileRows + kTileOutputs) * kPitch;
 static const uint kAcross = kTileOutputs / kSubgroupsAcross / kN;  // A subgroup's matrices.
 static const uint kDown = kTileRows / (kThreads / kLanes / kSubgroupsAcross) / kM;
+static const uint kRowStep = kWarpgroups ? kWarpgroupRows : kM;  // From one of them to the one below.
+static const uint kSteps = kTileInner / kK;
 
-// One thread's blocks of a [kRows, kTileInner] slice of one side.
-struct Slice<W : IWeights, let kRows : uint> {
-  static const uint kRowBlocks = kTileInner / W.kWidth;
-  static const uint kRowStep = kThreads / kRowBlocks;
-  static const uint kCount = (kRows + kRowStep - 1) / kRowStep;
-
-  Block blocks[kCount];
-  bool inside;
-
-  static bool copies() { return kStages > 1 && W.holds_halves(); }
-  static bool covers(uint row) { return kRows % kRowStep == 0 || row < kRows; }
-  static uint word(uint row, uint thread) { return row * kPitch + thread % kRowBlocks * (W.kWidth / 8); }
-
-  // `size` is the side's rows and inner values. Past their end, it reads the last ones again.
-  [mutating] void fetch(W side, uint2 size, uint first_row, uint start, uint base, uint thread) {
-    let row_blocks = (size.y + W.kWidth - 1) / W.kWidth;
-    let wanted = start / W.kWidth + thread % kRowBlocks;
-    let block = min(wanted, row_blocks - 1);
-    inside = size.y % kTileInner == 0 || wanted < row_blocks;
-    UNROLL for (uint i = 0; i < kCount; i++) {
-      let row = thread / kRowBlocks + i * kRowStep;
-      let source = min(first_row + min(row, kRows - 1), size.x - 1);
-      if (!copies()) {
-        blocks[i] = side.load(source, block);
-      } else if (covers(row)) {
-        Address address;
-        let offset = side.locate(source, block, address);
-        copy_word(base + word(row, thread), address, offset, inside);
-      }
-    }
-  }
-
-  // Share `part` of kParts. It does nothing for a side that is copied.
-  void store<let kParts : uint>(uint base, uint part, uint thread) {
-    static const uint kOctets = W.kWidth / 8;
-    UNROLL for (uint i = 0; i < kCount; i++) {
-      let row = thread / kRowBlocks + i * kRowStep;
-      [ForceUnroll] for (uint octet = 0; octet < kOctets; octet++) {
-        if (copies() || !covers(row) || (i * kOctets + octet) * kParts / (kCount * kOctets) != part) continue;
-        store_word(base + word(row, thread) + octet, inside ? W.decode_halves(blocks[i], octet) : uint4(0));
-      }
-    }
-  }
+// The first `count` values of a word, and zeros after them.
+uint4 first_halves(uint4 word, uint count) {
+  let index = uint4(0, 2, 4, 6);
+  return word & select(index + 1 < count, uint4(~0u), select(index < count, uint4(0xFFFF), uint4(0)));
 }
 
-// One step along the inner axis, from the words of the two sides at `left` and `right`.
-void multiply(inout Sums sums[kDown * kAcross], uint left, uint right) {
-  Right w[kAcross];
-  UNROLL for (uint j = 0; j < kAcross; j++) w[j] = load_right_transposed(right + j * kN * kPitch, kPitch);
-  UNROLL for (uint i = 0; i < kDown; i++) {
-    let x = load_left(left + i * kM * kPitch, kPitch);
-    UNROLL for (uint j = 0; j < kAcross; j++) {
-      sums[i * kAcross + j] = multiply_add(x, w[j], sums[i * kAcross + j]);
+// One thread's blocks of a [kRows, kTileInner] slice of one side. The lines of a side are contiguous, in
+// memory and in the tiles: they are its rows, or with kTransposed its inner positions.
+struct Slice<W : IWeights, let kRows : uint, let kTransposed : bool> {
+  static const uint kLines = kTransposed ? kTileInner : kRows;
+  static const uint kLineWords = (kTransposed ? kRows : kTileInner) / 8;
+  static const uint kPitch = kLineWords + 1;  // The extra word keeps neighbouring lines in different banks.
+  static const uint kWords = kLines * (kWarpgroups ? kLineWords : kPitch);
+  static const uint kOctets = W.kWidth / 8;
+  static const uint kLineBlocks = kLineWords / kOctets;
+  static const uint kLineStep = kThreads / kLineBlocks;
+  static const uint kCount = (kLines + kLineStep - 1) / kLineStep;
+
+  W side;
+  uint rows, inner, first_row, thread;
+  uint start = 0;  // Of the blocks, along the inner axis.
+  Block blocks[kCount] = {};
+
+  static bool copies() { return kStages > 1 && W.holds_halves(); }
+
+  static uint word(uint line, uint index) {
+    return kWarpgroups ? panel_word(line, index, kLines) : line * kPitch + index;
+  }
+  // Where the matrix lies that starts at this row and inner position of the slice.
+  static uint matrix(uint row, uint k) { return kTransposed ? word(k, row / 8) : word(row, k / 8); }
+
+  uint line(uint i) { return thread / kLineBlocks + i * kLineStep; }
+  bool covers(uint i) { return kLines % kLineStep == 0 || line(i) < kLines; }
+  uint target(uint i, uint octet) { return word(line(i), thread % kLineBlocks * kOctets + octet); }
+
+  uint position(uint i) { return start + (kTransposed ? line(i) : thread % kLineBlocks * W.kWidth); }
+  bool inside(uint i) { return inner % kTileInner == 0 || position(i) < inner; }
+  // Whether memory holds anything at all after the last inner value.
+  bool ragged(uint i) {
+    return W.holds_halves() && !kTransposed && inner % 8 != 0 && position(i) / 8 == inner / 8;
+  }
+
+  // The line and block in memory. Past the side's end, they are its last.
+  uint2 source(uint i) {
+    let k = copies() && inner % kTileInner == 0 ? position(i) : min(position(i), inner - 1);
+    let row = first_row + (kTransposed ? thread % kLineBlocks * W.kWidth : min(line(i), kLines - 1));
+    let clamped = rows % kRows == 0 ? row : min(row, rows - 1);
+    return kTransposed ? uint2(k, clamped / W.kWidth) : uint2(clamped, k / W.kWidth);
+  }
+
+  // Starts to load the slice from inner position `from` into registers, unless it is copied.
+  [mutating] void fetch(uint from) {
+    if (copies()) return;
+    start = from;
+    UNROLL for (uint i = 0; i < kCount; i++) blocks[i] = side.load(source(i).x, source(i).y);
+  }
+
+  // Decodes share `part` of kParts of the fetched blocks into the tiles.
+  void store<let kParts : uint>(uint base, uint part) {
+    if (copies()) return;
+    UNROLL for (uint i = 0; i < kCount; i++) {
+      [ForceUnroll] for (uint octet = 0; octet < kOctets; octet++) {
+        if (!covers(i) || (i * kOctets + octet) * kParts / (kCount * kOctets) != part) continue;
+        var halves = Operand.kBf16 && !W.holds_halves()
+                         ? pack_operands(W.decode(blocks[i], 2 * octet), W.decode(blocks[i], 2 * octet + 1))
+                         : W.decode_halves(blocks[i], octet);
+        if (ragged(i)) halves = first_halves(halves, inner % 8);
+        store_word(base + target(i, octet), inside(i) ? halves : uint4(0));
+      }
+    }
+  }
+
+  // Starts to copy the slice from inner position `from` into the tiles, if it is copied.
+  [mutating] void copy(uint from, uint base) {
+    if (!copies() || from >= inner) return;
+    start = from;
+    UNROLL for (uint i = 0; i < kCount; i++) {
+      if (!covers(i)) continue;
+      Address address;
+      let offset = side.locate(source(i).x, source(i).y, address);
+      if (ragged(i)) {
+        store_word(base + target(i, 0), first_halves(address.load128(offset), inner % 8));
+      } else {
+        copy_word(base + target(i, 0), address, offset, inside(i));
+      }
     }
   }
 }
@@ -78,28 +114,28 @@ void multiply(inout Sums sums[kDown * kAcross], uint left, uint right) {
 // memory.
 void finish<let kMatrices : uint, After : IExpr>(
     Sums sums[kDown * kAcross], After after, uint first_row, uint rows, uint2 corner, uint thread) {
-  static const uint kStripPitch = kAcross * kN / 4 + 1;
-  static const uint kRowQuads = kAcross * kN / 4 / kMatrices;
+  static const uint kStrip = kAcross < 4 ? kAcross : 4;  // Matrices.
+  static const uint kStripPitch = kStrip * kN / 4 + 1;
+  static const uint kRowQuads = kStrip * kN / 4 / kMatrices;
   static const uint kCount = (kM * kRowQuads + kLanes - 1) / kLanes;
   let strip = thread / kLanes * kM * kStripPitch;
-  UNROLL for (uint i = 0; i < kDown; i++) {
+  UNROLL for (uint first = 0; first < kDown * kAcross; first += kStrip) {
+    let top = corner.x + first / kAcross * kRowStep;
+    let side = (corner.y + first % kAcross * kN) / kMatrices;
     // All loads start before the first store, which they could not otherwise pass.
     After cursors[kCount];
     UNROLL for (uint c = 0; c < kCount; c++) {
       let index = c * kLanes + thread % kLanes;
       cursors[c] = after;
-      cursors[c].seek(first_row + min(corner.x + i * kM + index / kRowQuads, rows - 1),
-                      min(corner.y / kMatrices + index % kRowQuads * 4, (after.columns() - 1) & ~3u));
+      cursors[c].seek(first_row + min(top + index / kRowQuads, rows - 1),
+                      min(side + index % kRowQuads * 4, (after.columns() - 1) & ~3u));
     }
     subgroup_barrier();
-    UNROLL for (uint j = 0; j < kAcross; j++) {
-      store_sums(sums[i * kAcross + j], strip + j * kN / 4, kStripPitch);
-    }
+    UNROLL for (uint j = 0; j < kStrip; j++) store_sums(sums[first + j], strip + j * kN / 4, kStripPitch);
     subgroup_barrier();
     UNROLL for (uint c = 0; c < kCount; c++) {
       let index = c * kLanes + thread % kLanes;
-      let inside = corner.x + i * kM + index / kRowQuads < rows &&
-                   corner.y / kMatrices + index % kRowQuads * 4 < after.columns();
+      let inside = top + index / kRowQuads < rows && side + index % kRowQuads * 4 < after.columns();
       if (index < kM * kRowQuads && inside) {
         let at = strip + index / kRowQuads * kStripPitch + index % kRowQuads * kMatrices;
         cursors[c].evaluate(Pair(asfloat(load_word(at)), asfloat(load_word(at + kMatrices - 1))));
@@ -108,66 +144,135 @@ void finish<let kMatrices : uint, After : IExpr>(
   }
 }
 
+// The sums of one tile, and the two slices that feed them.
+struct Pipeline<X : IWeights, let kLeftTransposed : bool, W : IWeights, let kRightTransposed : bool> {
+  typealias LeftSlice = Slice<X, kTileRows, kLeftTransposed>;
+  typealias RightSlice = Slice<W, kTileOutputs, kRightTransposed>;
+  static const uint kRight = LeftSlice.kWords;
+  static const uint kStageWords = LeftSlice.kWords + RightSlice.kWords;
+
+  LeftSlice x;
+  RightSlice w;
+  uint2 corner;  // Of the subgroup's sums, in the tile.
+
+  // Step k along the inner axis of the stage at `base`.
+  [ForceInline]
+  void multiply(inout Sums sums[kDown * kAcross], uint base, uint k) {
+    if (kWarpgroups) {
+      UNROLL for (uint first = 0; first < kDown * kAcross; first += kWarpgroupOutputs / kN) {
+        let row = corner.x / kWarpgroupRows * kWarpgroupRows + first / kAcross * kRowStep;
+        warpgroup.multiply_add<kLeftTransposed, kRightTransposed, kDown * kAcross>(
+            sums, first, base + LeftSlice.matrix(row, k * kK),
+            base + kRight + RightSlice.matrix(first % kAcross * kN, k * kK));
+      }
+      return;
+    }
+    Right right[kAcross];
+    UNROLL for (uint j = 0; j < kAcross; j++) {
+      let at = base + kRight + RightSlice.matrix(corner.y, 0) + RightSlice.matrix(j * kN, k * kK);
+      right[j] = kRightTransposed ? load_right(at, RightSlice.kPitch)
+                                  : load_right_transposed(at, RightSlice.kPitch);
+    }
+    UNROLL for (uint i = 0; i < kDown; i++) {
+      let at = base + LeftSlice.matrix(corner.x, 0) + LeftSlice.matrix(i * kM, k * kK);
+      let left =
+          kLeftTransposed ? load_left_transposed(at, LeftSlice.kPitch) : load_left(at, LeftSlice.kPitch);
+      UNROLL for (uint j = 0; j < kAcross; j++) {
+        sums[i * kAcross + j] = multiply_add(left, right[j], sums[i * kAcross + j]);
+      }
+    }
+  }
+
+  // The next slices wait in registers.
+  [mutating] [ForceInline]
+  void run_one_stage(inout Sums sums[kDown * kAcross]) {
+    x.fetch(0);
+    w.fetch(0);
+    for (uint next = kTileInner; next < x.inner + kTileInner; next += kTileInner) {
+      x.store<1>(0, 0);
+      w.store<1>(kRight, 0);
+      x.fetch(next);
+      w.fetch(next);
+      barrier();
+      UNROLL for (uint k = 0; k < kSteps; k++) multiply(sums, 0, k);
+      barrier();
+    }
+  }
+
+  static uint stage_after(uint base, uint count) {
+    let later = base + count * kStageWords;
+    return later >= kStages * kStageWords ? later - kStages * kStageWords : later;
+  }
+
+  // Copies run as far ahead as the stages allow. Decoding the next slice shares the arithmetic units with the
+  // products of this one, so that neither waits; its loads then have to start a slice earlier still.
+  [mutating] [ForceInline]
+  void run_stages(inout Sums sums[kDown * kAcross]) {
+    static const uint kAhead = kStages > 1 ? kStages - 1 - kRunning : 1;
+    x.fetch(0);
+    w.fetch(0);
+    [ForceUnroll] for (uint stage = 0; stage < kAhead; stage++) {
+      x.copy(stage * kTileInner, stage * kStageWords);
+      w.copy(stage * kTileInner, stage * kStageWords + kRight);
+      commit_copies();
+    }
+    x.store<1>(0, 0);
+    w.store<1>(kRight, 0);
+    w.fetch(kTileInner);
+    uint base = 0;
+    for (uint start = 0; start < x.inner; start += kTileInner) {
+      await_groups<kAhead - 1>();
+      if (kWarpgroups) warpgroup.publish_tiles();
+      barrier();
+      if (kWarpgroups) {
+        warpgroup.begin();
+        UNROLL for (uint k = 0; k < kSteps; k++) multiply(sums, base, k);
+        warpgroup.end();
+      }
+      x.copy(start + kAhead * kTileInner, stage_after(base, kAhead));
+      w.copy(start + kAhead * kTileInner, stage_after(base, kAhead) + kRight);
+      commit_copies();
+      let decoded = w;
+      x.fetch(start + kTileInner);
+      w.fetch(start + 2 * kTileInner);
+      UNROLL for (uint k = 0; k < kSteps; k++) {
+        if (!kWarpgroups) multiply(sums, base, k);
+        decoded.store<kSteps>(stage_after(base, 1) + kRight, k);
+      }
+      x.store<1>(stage_after(base, 1), 0);
+      if (kWarpgroups) warpgroup.await_products<kRunning>();
+      base = stage_after(base, 1);
+    }
+    if (kWarpgroups) warpgroup.await_sums<kDown * kAcross>(sums);
+    barrier();
+  }
+}
+
 // One batch entry: `input`, which is [rows, inner], by `weights`, whose `weight_rows` rows zip kMatrices
-// matrices. The results are the rows of `after` from `first_row`.
-public void matmul<let kMatrices : uint, X : IWeights, W : IWeights, After : IExpr>(
+// matrices. A transposed side is given as [inner, rows]. The results are the rows of `after` from `first_row`.
+public void matmul<let kMatrices : uint, let kLeftTransposed : bool, let kRightTransposed : bool,
+                   X : IWeights, W : IWeights, After : IExpr>(
     X input, uint inner, uint first_row, uint rows, W weights, uint weight_rows, After after, uint tile,
-        uint thread) {
-  // Neighbouring workgroups share weights, which then come from memory once.
+    uint thread) {
+  // Neighbouring workgroups share a tile of the longer side, which then comes from memory once.
   let tiles_down = (rows + kTileRows - 1) / kTileRows;
-  let top = tile % tiles_down * kTileRows;
-  let side = tile / tiles_down * kTileOutputs;
+  let tiles_across = (weight_rows + kTileOutputs - 1) / kTileOutputs;
+  let top = (rows <= weight_rows ? tile % tiles_down : tile / tiles_across) * kTileRows;
+  let side = (rows <= weight_rows ? tile / tiles_down : tile % tiles_across) * kTileOutputs;
   let subgroup = thread / kLanes;
-  let corner = uint2(subgroup / kSubgroupsAcross * kDown * kM, subgroup % kSubgroupsAcross * kAcross * kN);
-  let left = corner.x * kPitch;
-  let right = (kTileRows + corner.y) * kPitch;
+  let corner = kWarpgroups
+                   ? uint2(thread / kWarpgroupThreads * kDown * kRowStep + subgroup % 4 * kM, 0)
+                   : uint2(subgroup / kSubgroupsAcross * kDown * kM, subgroup % kSubgroupsAcross * kAcross * kN);
 
   Sums sums[kDown * kAcross];
   UNROLL for (uint i = 0; i < kDown * kAcross; i++) sums[i] = Sums(0.0);
-
-  static const uint kSteps = kTileInner / kK;
-  static const uint kRight = kTileRows * kPitch;
-  let x_size = uint2(rows, inner);
-  let w_size = uint2(weight_rows, inner);
-  Slice<X, kTileRows> x = {};
-  Slice<W, kTileOutputs> w = {};
-  x.fetch(input, x_size, top, 0, 0, thread);
-  w.fetch(weights, w_size, side, 0, kRight, thread);
-
+  Pipeline<X, kLeftTransposed, W, kRightTransposed> pipeline = {
+    { input, rows, inner, top, thread }, { weights, weight_rows, inner, side, thread }, corner
+  };
   if (kStages == 1) {
-    for (uint next = kTileInner; next < inner + kTileInner; next += kTileInner) {
-      x.store<1>(0, 0, thread);
-      w.store<1>(kRight, 0, thread);
-      x.fetch(input, x_size, top, next, 0, thread);
-      w.fetch(weights, w_size, side, next, kRight, thread);
-      barrier();
-      UNROLL for (uint k = 0; k < kSteps; k++) multiply(sums, left + k * kK / 8, right + k * kK / 8);
-      barrier();
-    }
+    pipeline.run_one_stage(sums);
   } else {
-    // Decoding the next slice shares the arithmetic units with the products of this one, so that neither
-    // waits. Its loads then have to start a slice earlier still.
-    let w_lead = w.copies() ? 0 : kTileInner;
-    x.store<1>(0, 0, thread);
-    w.store<1>(kRight, 0, thread);
-    if (!w.copies()) w.fetch(weights, w_size, side, kTileInner, 0, thread);
-    uint stage = 0;
-    for (uint next = kTileInner; next < inner + kTileInner; next += kTileInner) {
-      await_copies();
-      barrier();
-      let other = kStageWords - stage;
-      let decoded = w;
-      x.fetch(input, x_size, top, next, other, thread);
-      w.fetch(weights, w_size, side, next + w_lead, other + kRight, thread);
-      UNROLL for (uint k = 0; k < kSteps; k++) {
-        multiply(sums, stage + left + k * kK / 8, stage + right + k * kK / 8);
-        decoded.store<kSteps>(other + kRight, k, thread);
-      }
-      x.store<1>(other, 0, thread);
-      stage = other;
-    }
-    await_copies();
-    barrier();
+    pipeline.run_stages(sums);
   }
   finish<kMatrices>(sums, after, first_row, rows, uint2(top, side) + corner, thread);
 }

@@ -298,6 +298,17 @@ public uint4 pack_halves(float4 low, float4 high) {
   return uint4(pack_halves(low.xy), pack_halves(low.zw), pack_halves(high.xy), pack_halves(high.zw));
 }
 
+// The nearest bf16 to each, the first in the low half.
+public uint pack_bf16(float2 values) {
+#if CUDA && BF16_MATRICES
+  return cuda.pack_bf16(values);
+#else
+  let bits = asuint(values);
+  let nearest = select((bits & 0x7FFFFFFF) > 0x7F800000, uint2(0x7FC0), (bits + 0x7FFF + (bits >> 16 & 1)) >> 16);
+  return nearest.x | nearest.y << 16;
+#endif
+}
+
 // a * b + c on pairs of f16 values.
 public uint fma_halves(uint a, uint b, uint c) {
 #if CUDA

@@ -58,6 +58,7 @@ Adapter inspect_adapter(const Api& api, int index, CudaLimits limits) {
   adapter.architecture = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) * 10 +
                          attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
   adapter.multiprocessor_shared_bytes = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR);
+  const bool matrices = limits != CudaLimits::NoMatrices;
   adapter.capabilities = {
       .language = Language::Cuda,
       .max_buffer_bytes = 2 * kGiB,
@@ -70,7 +71,10 @@ Adapter inspect_adapter(const Api& api, int index, CudaLimits limits) {
       .half_arithmetic = true,
       .int8_dot = true,
       .coherent_access = true,
-      .matrix_shape = limits == CudaLimits::NoMatrices ? std::array{0, 0, 0} : std::array{16, 16, 16},
+      .matrix_shape = matrices ? std::array{16, 16, 16} : std::array{0, 0, 0},
+      .bf16_matrices = matrices && adapter.architecture >= 80,
+      // No later architecture has them, and the limits without dependent launch stand for an earlier one.
+      .warpgroups = limits == CudaLimits::Native && adapter.architecture == 90,
       .dependent_launch = adapter.architecture >= kArchitectureWithDependentLaunch &&
                           api.graph_add_dependencies != nullptr && limits != CudaLimits::NoDependentLaunch,
       .multiprocessors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),

@@ -175,7 +175,8 @@ void require_architecture(const NvrtcLibrary& library, int architecture) {
 
 CubinCompiler::CubinCompiler(NvrtcLibrary library, int architecture)
     : library_(std::move(library)),
-      options_{fmt::format("--gpu-architecture=sm_{}", architecture),
+      // The suffix allows the instructions that only this architecture has.
+      options_{fmt::format("--gpu-architecture=sm_{}{}", architecture, architecture == 90 ? "a" : ""),
                "--std=c++17",
                "--ftz=true",
                "--prec-div=false",

@@ -53,6 +53,7 @@ Offer::Offer(VkPhysicalDevice device, uint32_t version)
   }
   if (v13 || has(VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME)) chain(all_features, features.dot);
   if (has(VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME)) chain(all_features, features.matrices);
+  if (has(VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME)) chain(all_features, features.bf16);
   if (v13) chain(all_properties, buffers);
   if (has(VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME)) chain(all_properties, nvidia);
   if (has(VK_AMD_SHADER_CORE_PROPERTIES_2_EXTENSION_NAME)) chain(all_properties, amd);
@@ -181,8 +182,9 @@ void use_subgroups(Adapter& adapter, const Offer& offer) {
   use_extension(adapter, offer, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME);
 }
 
-// The largest shape with sides of 8 or 16 that multiplies f16 into f32, or zeros.
-std::array<int, 3> best_matrix_shape(VkPhysicalDevice device) {
+// The largest shape with sides of 8 or 16 that multiplies `operand` into f32, or zeros.
+std::array<int, 3> best_matrix_shape(VkPhysicalDevice device,
+                                     decltype(VkCooperativeMatrixPropertiesKHR::AType) operand) {
   const auto query = reinterpret_cast<PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR>(
       vkGetInstanceProcAddr(instance(), "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"));
   std::array<int, 3> best = {};
@@ -194,7 +196,7 @@ std::array<int, 3> best_matrix_shape(VkPhysicalDevice device) {
     const std::array shape = {static_cast<int>(type.MSize), static_cast<int>(type.NSize),
                               static_cast<int>(type.KSize)};
     const bool usable = type.scope == VK_SCOPE_SUBGROUP_KHR && !type.saturatingAccumulation &&
-                        type.AType == VK_COMPONENT_TYPE_FLOAT16_KHR && type.BType == type.AType &&
+                        type.AType == operand && type.BType == type.AType &&
                         type.CType == VK_COMPONENT_TYPE_FLOAT32_KHR && type.ResultType == type.CType &&
                         std::ranges::all_of(shape, [](int side) { return side == 8 || side == 16; });
     if (usable && volume(shape) > volume(best)) best = shape;
@@ -207,10 +209,17 @@ void use_matrices(Adapter& adapter, const Offer& offer) {
   if (!offer.features.matrices.cooperativeMatrix || !adapter.features.v12.vulkanMemoryModel) return;
   if (capabilities.subgroup_size == 0 || !capabilities.narrow_storage || !capabilities.half_arithmetic)
     return;
-  capabilities.matrix_shape = best_matrix_shape(adapter.handle);
+  capabilities.matrix_shape = best_matrix_shape(adapter.handle, VK_COMPONENT_TYPE_FLOAT16_KHR);
   if (capabilities.matrix_shape[0] == 0) return;
   adapter.features.matrices.cooperativeMatrix = VK_TRUE;
   use_extension(adapter, offer, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME);
+
+  capabilities.bf16_matrices =
+      offer.features.bf16.shaderBFloat16CooperativeMatrix &&
+      best_matrix_shape(adapter.handle, VK_COMPONENT_TYPE_BFLOAT16_KHR) == capabilities.matrix_shape;
+  if (!capabilities.bf16_matrices) return;
+  adapter.features.bf16.shaderBFloat16Type = adapter.features.bf16.shaderBFloat16CooperativeMatrix = VK_TRUE;
+  use_extension(adapter, offer, VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME);
 }
 
 std::vector<std::string> describe(const Capabilities& capabilities) {
@@ -222,6 +231,7 @@ std::vector<std::string> describe(const Capabilities& capabilities) {
     features.push_back(fmt::format("subgroups of {}", capabilities.subgroup_size));
   if (capabilities.int8_dot) features.emplace_back("int8 dot");
   if (capabilities.half_arithmetic) features.emplace_back("f16");
+  if (capabilities.bf16_matrices) features.emplace_back("bf16");
   return features;
 }
 

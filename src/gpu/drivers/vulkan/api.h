@@ -38,6 +38,22 @@ using PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR =
 // NOLINTEND(readability-identifier-naming, clang-analyzer-optin.core.EnumCastOutOfRange)
 #endif
 
+#ifndef VK_KHR_shader_bfloat16
+// NOLINTBEGIN(readability-identifier-naming, clang-analyzer-optin.core.EnumCastOutOfRange)
+#define VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME "VK_KHR_shader_bfloat16"
+constexpr auto VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_BFLOAT16_FEATURES_KHR = VkStructureType(1000141000);
+constexpr auto VK_COMPONENT_TYPE_BFLOAT16_KHR = decltype(VkCooperativeMatrixPropertiesKHR::AType)(1000141000);
+
+struct VkPhysicalDeviceShaderBfloat16FeaturesKHR {
+  VkStructureType sType;
+  void* pNext;
+  VkBool32 shaderBFloat16Type;
+  VkBool32 shaderBFloat16DotProduct;
+  VkBool32 shaderBFloat16CooperativeMatrix;
+};
+// NOLINTEND(readability-identifier-naming, clang-analyzer-optin.core.EnumCastOutOfRange)
+#endif
+
 namespace rondo::gpu::vulkan {
 
 // Throws Error if `result` is one. `action` completes "cannot ...".

@@ -22,6 +22,7 @@ Context::Context(Adapter chosen) : adapter(std::move(chosen)) {
   if (features.subgroups.computeFullSubgroups) chain(description, features.subgroups);
   if (features.dot.shaderIntegerDotProduct) chain(description, features.dot);
   if (features.matrices.cooperativeMatrix) chain(description, features.matrices);
+  if (features.bf16.shaderBFloat16Type) chain(description, features.bf16);
   vulkan::check(vkCreateDevice(adapter.handle, &description, nullptr, &device), "open " + adapter.info.name);
   volkLoadDeviceTable(&vk, device);
 }
