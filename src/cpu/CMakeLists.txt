@@ -5,7 +5,7 @@ add_library(rondo_cpu_options INTERFACE)
 target_compile_options(rondo_cpu_options INTERFACE -ffp-contract=off -fno-strict-aliasing)
 target_link_libraries(rondo_cpu_options INTERFACE hwy::hwy)
 
-rondo_layer(cpu rondo_base rondo_graph)
+rondo_layer(cpu rondo_base rondo_plan)
 target_link_libraries(rondo_cpu PRIVATE $<BUILD_INTERFACE:rondo_cpu_options>)
 
 # The layer itself compiles simd/ for the baseline. Each further instruction set compiles it again.

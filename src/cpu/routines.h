@@ -128,12 +128,14 @@ struct AttentionRoutines {
 };
 
 struct DenseAttentionRoutines;
+struct FourierRoutines;
 
 struct Routines {
   const char* name;
   int64_t lanes;
   const TileRoutines& tiles;
   const QuantizedRoutines& quantized;
+  const FourierRoutines& fourier;
   const DenseRoutines& dense;
   const AttentionRoutines& attention;
   const DenseAttentionRoutines& dense_attention;

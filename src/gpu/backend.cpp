@@ -137,6 +137,7 @@ Target make_target(const Capabilities& capabilities, DeviceKind kind) {
       .multiplies_bf16 = capabilities.bf16_matrices,
       .multiprocessors = default_tuning(capabilities).multiprocessors,
       .attention_tile_tokens = matrices ? 16 : 1,
+      .max_fft_length = std::min(capabilities.shared_bytes, 48 << 10) / 8,
       .bytes_per_second = discrete ? 1e11 : 1e10,
       .flops_per_second = (discrete ? 1e12 : 1e11) * (matrices ? 10 : 1),
       // Windows resets a device after 2 s, and Intel's Linux driver wants it back within 640 ms.

@@ -25,6 +25,7 @@ struct Target {
   int64_t multiprocessors = 1;
   // The fewest tokens that share one read of the cache in attention's Matmul family.
   int64_t attention_tile_tokens = 16;
+  int64_t max_fft_length = 4096;  // Of the complex transform that one step takes.
 
   // Rates that the slowest device of this class still reaches, and how long one submission may take at them.
   double bytes_per_second = 1e10;

@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "base/formats.h"
+#include "plan/backend.h"
 #include "plan/expr.h"
 #include "plan/rounding.h"
 #include "reference/families.h"
@@ -108,7 +109,7 @@ class Evaluation {
   Evaluation(const Sources& sources, const Target& target) : sources_(sources), target_(target) {}
 
   void add(const Node& node) {
-    if (node.kind == Kind::Source) return;
+    if (node.kind == Kind::Source) return add_table(node);
     Operands in;
     for (const graph::NodePtr& input : node.inputs) in.add(value_of(*input));
     if (node.kind == Kind::Call) calls_[&node] = evaluate_call(node, in, target_);
@@ -116,7 +117,7 @@ class Evaluation {
   }
 
   const Array& value_of(const Node& node) const {
-    if (node.kind != Kind::Source) return values_.at(&node);
+    if (node.kind != Kind::Source || values_.contains(&node)) return values_.at(&node);
     const auto found = sources_.find(node.memory);
     if (found == sources_.end())
       fail("the reference does not know a source of shape {}", to_string(node.shape));
@@ -124,6 +125,15 @@ class Evaluation {
   }
 
  private:
+  // An operation may bring constants of its own, which only the device knows.
+  void add_table(const Node& node) {
+    const graph::Memory& memory = *node.memory;
+    if (sources_.contains(node.memory) || memory.type != DType::F32 || memory.buffer == nullptr) return;
+    std::vector<std::byte> bytes(byte_size(memory.type, numel(memory.shape)));
+    memory.backend->read(*memory.buffer, 0, bytes);
+    values_[&node] = decode(memory.type, bytes);
+  }
+
   Array compute(const Node& node, const Operands& in) const {
     const auto rows = [&](auto function) { return each_row(node, in, function); };
     using Rows = const std::vector<Row>&;

@@ -369,6 +369,7 @@ const Routines kRoutines = {HWY_TARGET == HWY_AVX3    ? "avx512"
                             kLanes,
                             kTileRoutines,
                             kQuantizedRoutines,
+                            kFourierRoutines,
                             kDenseRoutines,
                             kAttentionRoutines,
                             kDenseAttentionRoutines};

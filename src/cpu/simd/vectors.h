@@ -43,6 +43,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 extern const TileRoutines kTileRoutines;
 extern const QuantizedRoutines kQuantizedRoutines;
+extern const FourierRoutines kFourierRoutines;
 extern const DenseRoutines kDenseRoutines;
 extern const AttentionRoutines kAttentionRoutines;
 extern const DenseAttentionRoutines kDenseAttentionRoutines;
