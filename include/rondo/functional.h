@@ -92,7 +92,7 @@ enum class PadMode : uint8_t { Constant, Reflect, Replicate, Circular };
 Tensor pad(const Tensor& x, const std::vector<int64_t>& amounts, PadMode mode = PadMode::Constant,
            double value = 0);
 
-// Normalisation. The result has the type of x.
+// Normalisation. The result has the type of x. Under autocast, the layer, RMS and group norms give f32.
 
 // Over the last axes, whose sizes are `normalized_shape`, as are those of the weight and the bias.
 Tensor layer_norm(const Tensor& x, const Shape& normalized_shape, const Tensor& weight, const Tensor& bias,
@@ -190,7 +190,8 @@ struct MultiHeadOptions {
 };
 
 // The inputs are [tokens, batch, width], [batch, tokens, width] or [tokens, width]. The weights that it
-// returns are [batch, queries, keys], or [batch, heads, queries, keys] unless they are averaged.
+// returns are [batch, queries, keys], or [batch, heads, queries, keys] unless they are averaged. Without a
+// key and a value, the query stands for both.
 Attended multi_head_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                               const MultiHeadWeights& weights, const MultiHeadOptions& options);
 

@@ -232,15 +232,17 @@ struct RecurrentResult {
 RecurrentResult recurrent(Cell cell, const Tensor& x, const CellState& state,
                           const std::vector<CellWeights>& weights, const RecurrentOptions& options = {});
 
-struct Scanned {
+struct SequenceResult {
   Tensor output;  // [..., steps, width].
   Tensor state;   // [..., width], after the last step.
 };
 
 // h = (0.001 + 0.998 sigmoid(decay)) h + sigmoid(gate) tanh(value), at each step. The output is h.
-Scanned min_gru(const Tensor& gate, const Tensor& value, const Tensor& decay, const Tensor& state = {});
+SequenceResult min_gru(const Tensor& gate, const Tensor& value, const Tensor& decay,
+                       const Tensor& state = {});
 // s = decay s + (1 - decay) tanh(value), at each step. The output is s sigmoid(gate).
-Scanned gated_ssm(const Tensor& gate, const Tensor& value, const Tensor& decay, const Tensor& state = {});
+SequenceResult gated_ssm(const Tensor& gate, const Tensor& value, const Tensor& decay,
+                         const Tensor& state = {});
 
 // Mixtures of experts.
 
