@@ -35,6 +35,16 @@ struct Tuning {
   int warpgroup_count = 2;
   int warpgroup_stages = 3;
 
+  // Of f32 products and convolutions. Each that is 0 is chosen by the shape, and the others are kept if they
+  // fit.
+  int tiled_rows = 0;
+  int tiled_outputs = 0;
+  int tiled_inner = 0;
+  int tiled_threads = 0;
+  int tiled_sums = 0;   // For each thread: 16, 32 or 64.
+  int tiled_parts = 0;  // Workgroups that share the inner axis, at most.
+  int tiled_keep = 0;
+
   int attention_threads = 0;
   int attention_heads = 0;         // Query heads that share a thread's keys, at most.
   int attention_workgroups = 0;    // For each multiprocessor, over a long context.

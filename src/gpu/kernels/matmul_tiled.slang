@@ -1,75 +1,70 @@
-// Matrix products in f32, for any operands on any device. A workgroup stages both sides of a tile in shared
-// memory, 32 inner values at a time, and each thread sums kThreadRows rows by 8 outputs in registers.
+// Matrix products in f32, for any operands on any device.
 module matmul_tiled;
 
-__exported import expr;
 __exported import formats;
+__exported import tile_product;
 
-public extern static const uint kTileRows, kTileOutputs, kThreadRows;
-
-static const uint kQuads = 8;           // Along the inner axis.
-static const uint kPitch = kQuads + 1;  // Keeps neighbouring rows in different banks.
-static const uint kAcross = kTileOutputs / 8;
-static const uint kDown = kTileRows / kThreadRows;
-
-groupshared float4 left_tile[kTileRows * kPitch];
-groupshared float4 right_tile[kTileOutputs * kPitch];  // Output 8 * i + j is in row j * kAcross + i.
-
-void stage_right<W : IWeights>(W weights, uint2 size, uint first_row, uint start, uint thread) {
-  static const uint kBlocks = kQuads * 4 / W.kWidth;
-  for (uint i = thread; i < kTileOutputs * kBlocks; i += kThreads) {
-    let row = i / kBlocks;
-    let block = start / W.kWidth + i % kBlocks;
-    let loaded = weights.load(min(first_row + row, size.x - 1), min(block, size.y - 1));
-    let at = (row % 8 * kAcross + row / 8) * kPitch + i % kBlocks * (W.kWidth / 4);
-    [ForceUnroll] for (uint quad = 0; quad < W.kWidth / 4; quad++) {
-      right_tile[at + quad] = block < size.y ? W.decode(loaded, quad) : float4(0);
-    }
+// A matrix that is read in blocks: one in a weight format, or two that are zipped.
+public struct BlockSide<W : IWeights> : ISide {
+  public struct Unit {
+    Block block;
+    bool inside;
   }
+  public static const bool kAlongInner = true, kThreadsAlongInner = true;
+  public static const uint kQuads = W.kWidth / 4;
+  public W weights;
+  public uint rows, inner;
+
+  public Unit load(uint row, uint start, uint offset) {
+    Unit unit;
+    unit.block = weights.load(min(row, rows - 1), min(start + offset, inner - 1) / W.kWidth);
+    unit.inside = start + offset < inner;
+    return unit;
+  }
+
+  public float4 decode(Unit unit, uint quad) { return unit.inside ? W.decode(unit.block, quad) : float4(0); }
 }
 
-// One batch entry: `rows` rows of the expressions from `first_row`, by `weights`, whose `weight_rows` rows
-// zip kMatrices matrices.
-public void matmul<let kMatrices : uint, Before : IExpr, W : IWeights, After : IExpr>(
-    Before before, uint first_row, uint rows, W weights, uint weight_rows, After after, uint tile,
-        uint thread) {
-  let tiles_down = (rows + kTileRows - 1) / kTileRows;
-  let top = tile % tiles_down * kTileRows;
-  let side = tile / tiles_down * kTileOutputs;
-  let size = uint2(weight_rows, (before.columns() + W.kWidth - 1) / W.kWidth);
-  let across = thread % kAcross;
-  let down = thread / kAcross;
+public BlockSide<W> in_blocks<W : IWeights>(W weights, uint rows, uint inner) { return { weights, rows, inner }; }
 
-  float4 sums[kThreadRows * 2];
-  UNROLL for (uint i = 0; i < kThreadRows * 2; i++) sums[i] = 0;
+// Rows of an expression, from `first_row`.
+public struct ComputedSide<E : IExpr> : ISide {
+  public typealias Unit = float4;
+  public static const bool kAlongInner = true, kThreadsAlongInner = true;
+  public static const uint kQuads = 1;
+  public E expr;
+  public uint first_row, rows;
 
-  for (uint start = 0; start < before.columns(); start += kQuads * 4) {
-    for (uint i = thread; i < kTileRows * kQuads; i += kThreads) {
-      let row = first_row + min(top + i / kQuads, rows - 1);
-      left_tile[i / kQuads * kPitch + i % kQuads] = padded_result(before, row, start + i % kQuads * 4);
-    }
-    stage_right(weights, size, side, start, thread);
-    barrier();
-    for (uint quad = 0; quad < kQuads; quad++) {
-      float4 x[kThreadRows];
-      UNROLL for (uint r = 0; r < kThreadRows; r++) x[r] = left_tile[(r * kDown + down) * kPitch + quad];
-      UNROLL for (uint j = 0; j < 8; j++) {
-        let w = right_tile[(j * kAcross + across) * kPitch + quad];
-        UNROLL for (uint r = 0; r < kThreadRows; r++) {
-          [ForceUnroll] for (uint k = 0; k < 4; k++) sums[r * 2 + j / 4][j % 4] += x[r][k] * w[k];
-        }
-      }
-    }
-    barrier();
+  public float4 load(uint row, uint start, uint offset) {
+    return padded_result(expr, first_row + min(row, rows - 1), start + offset);
   }
+  public float4 decode(float4 unit, uint quad) { return unit; }
+}
 
-  UNROLL for (uint r = 0; r < kThreadRows; r++) {
-    let row = top + r * kDown + down;
-    UNROLL for (uint quad = 0; quad < 2; quad += kMatrices) {
-      let column = (side + across * 8) / kMatrices + quad * 4;
-      if (row < rows && column < after.columns()) {
-        evaluate_at(after, first_row + row, column, Pair(sums[r * 2 + quad], sums[r * 2 + 1]));
-      }
+Square load_square<S : ISide>(S side, uint row, uint start) {
+  float4 quads[4];
+  [ForceUnroll] for (uint i = 0; i < 4; i++) {
+    quads[i] = side.decode(S.kAlongInner ? side.load(row + i, start, 0) : side.load(row, start, i), 0);
+  }
+  return Square.of<S>(quads[0], quads[1], quads[2], quads[3]);
+}
+
+// For matrices far smaller than a tile: one thread sums one square of the result, straight from memory.
+public void multiply_square<L : ISide, R : ISide, Sums : ISums>(L left, R right, Sums result, uint2 size,
+                                                                uint inner, uint square) {
+  let across = (size.y + 3) / 4;
+  let corner = uint2(square / across, square % across) * 4;
+  var sums = SquareSums();
+  for (uint start = 0; start < inner; start += 4) {
+    let a = load_square(left, corner.x, start);
+    let b = load_square(right, corner.y, start);
+    [ForceUnroll] for (uint k = 0; k < 4; k++) sums.add(a, b, k);
+  }
+  UNROLL for (uint r = 0; r < 4; r++) {
+    if (corner.x + r < size.x) {
+      var cursor = result;
+      cursor.seek(corner.x + r, corner.y);
+      cursor.write(Pair(sums.rows[r]));
     }
   }
 }

@@ -69,6 +69,13 @@ public struct Address {
 
   public __init(uint low, uint high) { base = uint64_t(high) << 32 | low; }
 
+  // Constant offsets from the result cost no arithmetic, whereas a sum of two offsets might wrap.
+  public Address advanced(uint bytes) {
+    var moved = this;
+    moved.base += bytes;
+    return moved;
+  }
+
 #if CUDA
   public T* pointer<T>(uint at) { return (T*)cuda.global_pointer(base + at); }
 #else
@@ -118,6 +125,8 @@ public struct Address {
     base = low;
     heap = high;
   }
+
+  public Address advanced(uint bytes) { return Address(base + bytes, heap); }
 
   public uint load32(uint at) {
     uint bits = 0;

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "gpu/generator/kernel_writer.h"
+#include "gpu/generator/tiling.h"
+
+namespace rondo::gpu {
+
+// Products on kernels/tile_product.slang. The functions return Slang expressions for entry `batch`.
+struct TileProduct {
+  std::string_view module;
+  ProductSizes sizes;
+  std::function<void(KernelWriter&)> constants;                   // The module's own, if any.
+  std::function<std::string(KernelWriter&)> left;                 // An ISide.
+  std::function<std::string(KernelWriter&, size_t right)> right;  // An ISide.
+  std::function<std::string(KernelWriter&, size_t right)> sums;   // An ISums.
+};
+
+// One launch, and a second that adds the parts if the inner axis is split over workgroups.
+std::vector<Launch> generate_tile_product(const Context& context, const TileProduct& product);
+
+// A StridedSide over entry `batch` of a [batch, rows, inner] view.
+SideLayout strided_layout(const View& view);
+std::string write_strided_side(KernelWriter& kernel, const Matrix& matrix);
+
+// "a, b, c". Each may take the next argument.
+std::string write_sizes(KernelWriter& kernel, std::initializer_list<int64_t> sizes);
+
+}  // namespace rondo::gpu
