@@ -59,7 +59,7 @@ Decoder::Decoder(const ModelConfig& config, Weights& weights, std::vector<Decode
     : embedding_{weights.matrix("token_embd.weight", config.vocabulary, config.width)},
       layers_(std::move(layers)),
       output_norm_(weights.rms_norm("output_norm", config.width)),
-      output_(config.tied_embeddings ? nn::Linear{embedding_.weight}
+      output_(config.tied_embeddings ? Linear{embedding_.weight}
                                      : weights.linear("output", config.vocabulary, config.width, false)) {
   const std::vector<double> frequencies = rope_frequencies(config, weights);
   if (const std::optional<Device>& device = weights.device()) {

@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "models/config.h"
+#include "models/layers.h"
 #include "models/network.h"
 #include "models/weights.h"
-#include "nn/layers.h"
 #include "nn/rope.h"
 
 namespace rondo {
@@ -15,8 +15,8 @@ namespace rondo {
 
 // Grouped-query attention with RoPE: [T, D] -> [T, D].
 struct Attention {
-  nn::Linear query, key, value, output;
-  std::optional<nn::RmsNorm> query_norm, key_norm;  // Of each head.
+  Linear query, key, value, output;
+  std::optional<RmsNorm> query_norm, key_norm;  // Of each head.
   int64_t head_width = 0;
 
   Tensor operator()(const Tensor& x, const nn::Rotation& rotate, const nn::TokenBatch& batch,
@@ -25,15 +25,15 @@ struct Attention {
 
 // SwiGLU: [T, D] -> [T, D].
 struct GatedMlp {
-  nn::Linear gate, up, down;
+  Linear gate, up, down;
 
   Tensor operator()(const Tensor& x) const { return down(silu(gate(x)) * up(x)); }
 };
 
 struct DecoderLayer {
-  nn::RmsNorm attention_norm;
+  RmsNorm attention_norm;
   Attention attention;
-  nn::RmsNorm mlp_norm;
+  RmsNorm mlp_norm;
   GatedMlp mlp;
 
   Tensor feed_forward(const Tensor& x) const { return x + mlp(mlp_norm(x)); }
@@ -48,11 +48,11 @@ class Decoder : public Network {
   Tensor logits(const Tensor& hidden) const override;
 
  private:
-  nn::Embedding embedding_;
+  Embedding embedding_;
   nn::Rope rope_;
   std::vector<DecoderLayer> layers_;
-  nn::RmsNorm output_norm_;
-  nn::Linear output_;
+  RmsNorm output_norm_;
+  Linear output_;
 };
 
 struct LayerBiases {

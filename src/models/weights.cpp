@@ -90,12 +90,12 @@ std::vector<float> Weights::host_vector(const std::string& name, int64_t size) {
   return values;
 }
 
-nn::Linear Weights::linear(const std::string& name, int64_t outputs, int64_t inputs, bool bias) {
+Linear Weights::linear(const std::string& name, int64_t outputs, int64_t inputs, bool bias) {
   bias |= checkpoint_.gguf() != nullptr && checkpoint_.find(name + ".bias") != nullptr;
   return {matrix(name + ".weight", outputs, inputs), bias ? vector(name + ".bias", outputs) : Tensor()};
 }
 
-nn::RmsNorm Weights::rms_norm(const std::string& name, int64_t width) {
+RmsNorm Weights::rms_norm(const std::string& name, int64_t width) {
   return {vector(name + ".weight", width), static_cast<float>(checkpoint_.config().norm_epsilon)};
 }
 

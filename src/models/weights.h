@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "models/checkpoint.h"
-#include "nn/layers.h"
+#include "models/layers.h"
 
 namespace rondo {
 
@@ -31,8 +31,8 @@ class Weights {
 
   // From NAME.weight and NAME.bias. A GGUF file has no setting for biases, so there, one that is present
   // counts.
-  nn::Linear linear(const std::string& name, int64_t outputs, int64_t inputs, bool bias);
-  nn::RmsNorm rms_norm(const std::string& name, int64_t width);
+  Linear linear(const std::string& name, int64_t outputs, int64_t inputs, bool bias);
+  RmsNorm rms_norm(const std::string& name, int64_t width);
 
   // Throws if the files hold a tensor that nothing asked for: leaving it out would give wrong answers.
   void require_all_used() const;

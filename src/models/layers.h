@@ -2,7 +2,8 @@
 
 #include "rondo/ops.h"
 
-namespace rondo::nn {
+// Layers over weights that were loaded for inference, in any format.
+namespace rondo {
 
 // x [..., inputs] -> [..., outputs].
 struct Linear {
@@ -26,4 +27,4 @@ struct RmsNorm {
   Tensor operator()(const Tensor& x) const { return rms_norm(x, weight, epsilon); }
 };
 
-}  // namespace rondo::nn
+}  // namespace rondo
