@@ -61,8 +61,9 @@ MappedFile::MappedFile(std::string path) : path_(std::move(path)) {
 }
 
 File::File(std::string path, Mode mode) : path_(std::move(path)) {
-  if (mode == Mode::Append) create_parent_folders(path_);
-  const int flags = O_CLOEXEC | (mode == Mode::Read ? O_RDONLY : O_WRONLY | O_APPEND | O_CREAT);
+  if (mode != Mode::Read) create_parent_folders(path_);
+  const int writing = O_WRONLY | O_CREAT | (mode == Mode::Append ? O_APPEND : O_TRUNC);
+  const int flags = O_CLOEXEC | (mode == Mode::Read ? O_RDONLY : writing);
   descriptor_ = uninterrupted([&] { return open(path_.c_str(), flags, 0666); });
   if (descriptor_ < 0) fail_to(mode == Mode::Read ? "read" : "write");
 }
@@ -87,6 +88,12 @@ void File::append(std::string_view bytes) const {
     if (count < 0) fail_to("write");
     bytes.remove_prefix(count);
   }
+}
+
+void File::overwrite(int64_t offset, std::string_view bytes) const {
+  if (lseek(descriptor_, offset, SEEK_SET) < 0) fail_to("write");
+  append(bytes);
+  if (lseek(descriptor_, 0, SEEK_END) < 0) fail_to("write");
 }
 
 void File::clear() const {
@@ -126,13 +133,17 @@ void write_file_atomically(const std::string& path, std::string_view contents) {
     File(path, File::Mode::Append).append(contents);
     return;
   }
+  replace_file(path, [&](const File& file) { file.append(contents); });
+}
+
+void replace_file(const std::string& path, const std::function<void(const File&)>& write) {
+  if (const mode_t type = file_type(path); type != 0 && type != S_IFREG && type != S_IFDIR)
+    fail("cannot write {}: it is not a regular file", path);
   const std::string temporary = temporary_name(path);
   try {
-    const File file(temporary, File::Mode::Append);
-    file.clear();
-    file.append(contents);
+    write(File(temporary, File::Mode::Write));
     rename_file(temporary, path);
-  } catch (const Error&) {
+  } catch (...) {
     unlink(temporary.c_str());
     throw;
   }

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -30,7 +31,8 @@ class MappedFile {
 // An open file.
 class File {
  public:
-  enum class Mode { Read, Append };  // Append creates the file and its folders.
+  // Append and Write create the file and its folders, and Write empties it.
+  enum class Mode { Read, Append, Write };
 
   File(std::string path, Mode mode);
   File(const File&) = delete;
@@ -41,6 +43,8 @@ class File {
   // Returns the bytes read: 0 at the end.
   size_t read(std::span<char> buffer) const;
   void append(std::string_view bytes) const;
+  // Replaces bytes of a file that was opened to Write.
+  void overwrite(int64_t offset, std::string_view bytes) const;
   void clear() const;
   // The bytes free on the file's disk, or the largest number where the system cannot tell.
   int64_t room() const;
@@ -64,6 +68,9 @@ std::string read_file(const std::string& path);
 // Readers see the old contents or the new, never a part. Creates missing folders, and leaves nothing on
 // failure.
 void write_file_atomically(const std::string& path, std::string_view contents);
+
+// The same for contents that `write` gives in parts, and for a regular file alone.
+void replace_file(const std::string& path, const std::function<void(const File&)>& write);
 
 // These follow symbolic links, and are false for a path that cannot be reached.
 bool is_file(const std::string& path);

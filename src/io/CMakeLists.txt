@@ -1,4 +1,5 @@
 rondo_layer(io rondo_base nlohmann_json::nlohmann_json)
+target_link_libraries(rondo_io PRIVATE PkgConfig::xxhash)
 
 # Headers only. Both libraries are loaded when a download begins, so that no other start waits for them.
 find_package(CURL REQUIRED)

@@ -1,1 +1,1 @@
-rondo_layer(nn rondo_tensor)
+rondo_layer(nn rondo_tensor rondo_io)
