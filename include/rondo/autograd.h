@@ -65,7 +65,8 @@ std::vector<Tensor> custom_gradient(std::string_view name, const std::vector<Ten
                                     const std::function<std::vector<Tensor>()>& forward, GradientRule rule);
 
 // Runs `function`, keeps none of its intermediates, and runs it again for the backward pass, with the same
-// random numbers.
+// random numbers. That run sees the values that the first saw, and its mutations of them are dropped. What
+// the function refers to must live until then.
 std::vector<Tensor> checkpoint(const std::function<std::vector<Tensor>(const std::vector<Tensor>&)>& function,
                                const std::vector<Tensor>& inputs);
 

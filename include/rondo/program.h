@@ -51,13 +51,16 @@ class Program {
   // their scratch memory, and are recorded again when it grows, so prepare the largest first.
   void prepare(const std::vector<Tensor>& inputs = {}, std::string_view key = {});
 
-  // How often the function has been traced.
+  // How often the function has been traced, a trace under way included.
   int64_t traces();
 
   // The rest are about the inputs last called or prepared with. A function without inputs needs neither.
 
   // Replays, with no allocation or round trip to the host in between.
   void run(int64_t repeats = 1);
+
+  // What `traces` gave during the trace that the last call replayed.
+  int64_t last_trace();
 
   // The value that the last run gave to `keep` under this name.
   Tensor kept(const std::string& name);

@@ -39,6 +39,7 @@ class Runtime {
 
   // u32 [3]: the two halves of the seed, and the number of draws since it was set.
   const std::shared_ptr<Storage>& generator();
+  const Storage* generator_if_made() const { return generator_.get(); }
 
  private:
   friend class Replay;

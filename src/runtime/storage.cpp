@@ -11,11 +11,14 @@ namespace {
 
 thread_local Trace* current_trace = nullptr;
 std::atomic<uint64_t> traces_begun = 0;
+std::atomic<uint64_t> storages_made = 0;
 
 }  // namespace
 
 Storage::Storage(Device device, DType type, Shape shape)
-    : device_(std::move(device)), type_(type), shape_(std::move(shape)) {}
+    : device_(std::move(device)), type_(type), shape_(std::move(shape)), serial_(++storages_made) {}
+
+uint64_t Storage::next_serial() { return storages_made + 1; }
 
 Storage::~Storage() {
   if (pending_) Runtime::of(device_).pending_.erase(*pending_);
@@ -58,17 +61,35 @@ const std::vector<graph::NodePtr>& Storage::parts() const {
 
 const graph::NodePtr& Storage::value() {
   check_usable();
+  if (current_trace != nullptr && trace_ == 0) capture();
   return value_;
+}
+
+void Storage::capture() {
+  if (borrowed_) {
+    make_pending();
+    Runtime::of(device_).flush();
+  }
+  current_trace->captured_.try_emplace(memory_.get(), weak_from_this());
+}
+
+void Storage::make_pending() {
+  borrowed_ = false;
+  std::list<Storage*>& pending = Runtime::of(device_).pending_;
+  if (!pending_) pending_ = pending.insert(pending.end(), this);
 }
 
 void Storage::assign(graph::NodePtr value) {
   check_usable();
-  if (current_trace == nullptr) retire_version();
+  if (current_trace == nullptr) {
+    retire_version();
+  } else if (trace_ == 0) {
+    capture();
+  }
   value_ = std::move(value);
   if (memory_ != nullptr) memory_->fits_f16 = false;
   if (current_trace == nullptr) {
-    std::list<Storage*>& pending = Runtime::of(device_).pending_;
-    if (!pending_) pending_ = pending.insert(pending.end(), this);
+    make_pending();
   } else if (trace_ == 0 && !std::exchange(recorded_, true)) {
     current_trace->mutated_.push_back(shared_from_this());
   }
@@ -91,6 +112,7 @@ graph::Memory& Storage::for_writing(bool discard) {
   if (current_trace != nullptr) fail("cannot write host data while a function is being compiled; use copy_");
   check_usable();
   retire_version();
+  if (borrowed_) make_pending();
   Runtime& runtime = Runtime::of(device_);
   if (discard && pending_) settle(memory_ != nullptr ? memory_ : runtime.allocate(type_, shape_));
   runtime.flush();
@@ -123,6 +145,23 @@ void Storage::retire_version() {
     snapshot->storage = lazy(device_, value_);
 }
 
+Loan::Loan(Device device, DType type, Shape shape)
+    : device_(std::move(device)),
+      source_(graph::source(Runtime::of(device_).allocate(type, std::move(shape)))) {}
+
+std::shared_ptr<Storage> Loan::lend() {
+  auto storage = std::make_shared<Storage>(device_, source_->type, source_->shape);
+  storage->value_ = source_;
+  storage->borrowed_ = true;
+  borrower_ = storage;
+  return storage;
+}
+
+void Loan::recall() {
+  const std::shared_ptr<Storage> borrower = std::exchange(borrower_, {}).lock();
+  if (borrower != nullptr && borrower->borrowed_) borrower->make_pending();
+}
+
 Trace::Trace() : id_(++traces_begun) {
   if (current_trace != nullptr)
     fail("a program can be called inside a compiled function, but not prepared or replayed");
@@ -138,6 +177,11 @@ Trace::~Trace() {
 }
 
 Trace* Trace::current() { return current_trace; }
+
+std::shared_ptr<Storage> Trace::storage_of(const graph::Memory& memory) const {
+  const auto found = captured_.find(&memory);
+  return found == captured_.end() ? nullptr : found->second.lock();
+}
 
 void Trace::suspend(const std::function<void()>& function) {
   std::vector<graph::NodePtr> traced;

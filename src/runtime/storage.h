@@ -5,6 +5,7 @@
 #include <list>
 #include <memory>
 #include <optional>
+#include <unordered_map>
 #include <vector>
 
 #include "graph/node.h"
@@ -43,6 +44,12 @@ class Storage : public std::enable_shared_from_this<Storage> {
   DType type() const { return type_; }
   const Shape& shape() const { return shape_; }
 
+  // Later storage has larger ones.
+  uint64_t serial() const { return serial_; }
+  static uint64_t next_serial();
+
+  bool is_traced() const { return trace_ != 0; }
+  bool is_borrowed() const { return borrowed_; }
   bool is_packed() const { return !parts_.empty(); }
   const std::vector<graph::NodePtr>& parts() const;
 
@@ -61,10 +68,13 @@ class Storage : public std::enable_shared_from_this<Storage> {
   void retire_version();
 
  private:
+  friend class Loan;
   friend class Runtime;
   friend class Trace;
 
   void check_usable() const;
+  void make_pending();
+  void capture();
   void settle(std::shared_ptr<graph::Memory> memory);
 
   Device device_;
@@ -76,9 +86,30 @@ class Storage : public std::enable_shared_from_this<Storage> {
   std::optional<std::list<Storage*>::iterator> pending_;
   std::weak_ptr<Snapshot> snapshot_;
   std::shared_ptr<Storage> converted_;
+  uint64_t serial_;
   uint64_t version_ = 0;
   uint64_t trace_ = 0;     // The trace that made it, if any.
   bool recorded_ = false;  // The present trace has mutated it.
+  bool borrowed_ = false;  // Its present version is in the memory of a Loan.
+};
+
+// Memory that a program writes on each run, and lends to storage in between. The borrower is copied only if
+// it is mutated, captured, or still alive when the memory is needed again.
+class Loan {
+ public:
+  Loan(Device device, DType type, Shape shape);
+
+  const std::shared_ptr<graph::Memory>& memory() const { return source_->memory; }
+
+  std::shared_ptr<Storage> lend();
+  bool is_lent_to(const Storage& storage) const { return storage.borrowed_ && storage.value_ == source_; }
+  // The memory is free after the next flush.
+  void recall();
+
+ private:
+  Device device_;
+  graph::NodePtr source_;
+  std::weak_ptr<Storage> borrower_;
 };
 
 // While one lives, this thread's mutations are collected instead of run. Its end undoes them.
@@ -99,6 +130,9 @@ class Trace {
   std::vector<planner::Output> mutations() const;
   const std::vector<std::shared_ptr<Storage>>& mutated() const { return mutated_; }
 
+  // The storage from outside, if any, whose memory this is and which the function has read.
+  std::shared_ptr<Storage> storage_of(const graph::Memory& memory) const;
+
   // Runs `function` as if this trace had not begun.
   void suspend(const std::function<void()>& function);
 
@@ -108,6 +142,7 @@ class Trace {
   uint64_t id_;
   std::optional<Device> device_;
   std::vector<std::shared_ptr<Storage>> mutated_;
+  std::unordered_map<const graph::Memory*, std::weak_ptr<Storage>> captured_;
 };
 
 }  // namespace rondo

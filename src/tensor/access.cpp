@@ -8,7 +8,8 @@
 #include "base/fail.h"
 #include "base/half.h"
 #include "runtime/runtime.h"
-#include "tensor/autograd/record.h"
+#include "tensor/autograd/checkpoint.h"
+#include "tensor/compile/captures.h"
 
 namespace rondo {
 namespace {
@@ -48,7 +49,13 @@ Tensor TensorAccess::wrap(std::shared_ptr<TensorImpl> impl) {
   return x;
 }
 
-Storage& TensorAccess::storage(const Tensor& x) { return *impl(x).storage; }
+Storage& TensorAccess::storage(const Tensor& x) {
+  if (Captures* captures = Captures::current()) captures->note_use(x);
+  Storage& storage = *impl(x).storage;
+  autograd::Checkpoint* checkpoint = autograd::Checkpoint::current();
+  return checkpoint == nullptr ? storage : checkpoint->redirect(storage);
+}
+
 View TensorAccess::view(const Tensor& x) { return impl(x).view; }
 
 Tensor TensorAccess::whole(std::shared_ptr<Storage> storage) {
@@ -88,7 +95,7 @@ Tensor tensor_of(NodePtr node, const Device& device) {
 }
 
 int check_axis(std::string_view op, const Tensor& x, int axis) {
-  TensorAccess::storage(x);
+  TensorAccess::impl(x);
   if (axis < -x.dim() || axis >= x.dim())
     fail("{}: there is no axis {} in shape {}", op, axis, to_string(x.shape()));
   return axis < 0 ? axis + x.dim() : axis;

@@ -6,6 +6,7 @@
 #include "rondo/ops.h"
 #include "runtime/runtime.h"
 #include "tensor/access.h"
+#include "tensor/autograd/checkpoint.h"
 
 namespace rondo {
 namespace {
@@ -51,12 +52,18 @@ NodePtr iota(Shape shape) {
   return graph::make_node({.kind = graph::Kind::Iota, .type = DType::I32, .shape = std::move(shape)});
 }
 
-// Two random words for each element. Advances the device's generator.
-Words draw(const Shape& shape, const Device& device) {
-  numel(shape);
+Storage& generator_of(const Device& device) {
   // The generator belongs to its device, so its own handle does not keep the device open.
   if (Trace* trace = Trace::current()) trace->meet(device);
   Storage& generator = *Runtime::of(device).generator();
+  autograd::Checkpoint* checkpoint = autograd::Checkpoint::current();
+  return checkpoint == nullptr ? generator : checkpoint->redirect(generator);
+}
+
+// Two random words for each element. Advances the device's generator.
+Words draw(const Shape& shape, const Device& device) {
+  numel(shape);
+  Storage& generator = generator_of(device);
   const NodePtr state = generator.value();
   const auto word = [&](int64_t index, const Shape& size) {
     return graph::view_of(state, {size, Shape(size.size(), 0), index});
@@ -113,17 +120,13 @@ void manual_seed(uint64_t seed, const Device& device) {
       .write<uint32_t>({static_cast<uint32_t>(seed), static_cast<uint32_t>(seed >> 32), 0U});
 }
 
-Tensor get_rng_state(const Device& device) {
-  if (Trace* trace = Trace::current()) trace->meet(device);
-  return tensor_of(Runtime::of(device).generator()->value(), device);
-}
+Tensor get_rng_state(const Device& device) { return tensor_of(generator_of(device).value(), device); }
 
 void set_rng_state(const Tensor& state, const Device& device) {
   if (state.dtype() != DType::U32 || state.shape() != Shape{3})
     fail("set_rng_state: expected u32 [3], got {} {}", name(state.dtype()), to_string(state.shape()));
-  if (Trace* trace = Trace::current()) trace->meet(device);
   const Tensor here = state.to(device);
-  Runtime::of(device).generator()->assign(node_of(here));
+  generator_of(device).assign(node_of(here));
 }
 
 Tensor uniform(const Tensor& seed, const Tensor& counter) {

@@ -3,6 +3,7 @@
 
 #include "base/fail.h"
 #include "rondo/ops.h"
+#include "rondo/sorting.h"
 #include "runtime/runtime.h"
 #include "tensor/access.h"
 #include "tensor/autograd/differentiable.h"
@@ -98,6 +99,18 @@ void update(std::string_view op, const Tensor& x, const Selection& selection, co
   Runtime::of(x.device()).count_operation();
 }
 
+// The gradient of a selection is added into zeros at the same places, in f32.
+template <typename Forward>
+Tensor with_adjoint(std::string_view op, const Tensor& x, int axis, const Tensor& index,
+                    const Forward& forward, decltype(&index_add) add) {
+  if (!autograd::records({x})) return forward();
+  return differentiable(
+      op, {x, index}, Saves::Factors, forward, [=, shape = x.shape()](const Backward& backward) {
+        const Tensor g = backward.gradients[0].to(DType::F32);
+        return std::vector{add(zeros(shape, DType::F32, g.device()), axis, backward.inputs[1], g), Tensor()};
+      });
+}
+
 // Replaces all of x.
 void replace(std::string_view op, const Tensor& x, const Operand& source) {
   const bool recorded = records_mutation(op, x, source.tensor());
@@ -120,20 +133,21 @@ Tensor index_select(const Tensor& x, int axis, const Tensor& index) {
   check_same_device("index_select", x, index);
   if (axis == 0 && TensorAccess::storage(x).is_packed())
     return tensor_of(gather_packed_rows(x, index), x.device());
-  Tensor y = tensor_of(gather_node(storage_value("index_select", x),
-                                   slices("index_select", TensorAccess::view(x), axis, index)),
-                       x.device());
-  mark_no_gradient("index_select", {x}, y);
-  return y;
+  const auto forward = [&] {
+    return tensor_of(gather_node(storage_value("index_select", x),
+                                 slices("index_select", TensorAccess::view(x), axis, index)),
+                     x.device());
+  };
+  return with_adjoint("index_select", x, axis, index, forward, index_add);
 }
 
 Tensor gather(const Tensor& x, int axis, const Tensor& index) {
   axis = check_axis("gather", x, axis);
   check_same_device("gather", x, index);
-  Tensor y =
-      tensor_of(gather_node(storage_value("gather", x), elements("gather", x, axis, index)), x.device());
-  mark_no_gradient("gather", {x}, y);
-  return y;
+  const auto forward = [&] {
+    return tensor_of(gather_node(storage_value("gather", x), elements("gather", x, axis, index)), x.device());
+  };
+  return with_adjoint("gather", x, axis, index, forward, scatter_add);
 }
 
 const Tensor& Tensor::copy_(const Operand& source) const {

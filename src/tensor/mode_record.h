@@ -20,6 +20,8 @@ class ModeRecord {
 
   // Whether a trace that began now would read the same values.
   bool holds() const;
+  // Whether it holds after `apply`.
+  bool is_steady() const;
   // Leaves the modes as the trace left them.
   void apply() const;
 

@@ -1,137 +1,67 @@
 #include "rondo/program.h"
 
-#include <algorithm>
-#include <map>
+#include <list>
 #include <numeric>
-#include <optional>
 
 #include "base/fail.h"
-#include "runtime/profile.h"
-#include "runtime/runtime.h"
-#include "tensor/access.h"
+#include "tensor/autograd/checkpoint.h"
+#include "tensor/compile/variant.h"
 #include "tensor/program_access.h"
 
 namespace rondo {
-namespace {
-
-using Memory = std::shared_ptr<graph::Memory>;
-using Kept = std::map<std::string, graph::NodePtr>;
-
-thread_local Kept* kept_nodes = nullptr;  // Those of the present trace.
-
-// The plan for one set of input shapes and types.
-class Variant {
- public:
-  Variant(const Program::Function& function, const std::vector<Tensor>& inputs) {
-    std::vector<Tensor> stand_ins;
-    for (const Tensor& input : inputs) {
-      storage_value("compile", input);
-      inputs_.push_back(Runtime::of(input.device()).allocate(input.dtype(), input.shape()));
-      stand_ins.push_back(TensorAccess::whole(Storage::state(input.device(), inputs_.back())));
-    }
-    const std::vector<planner::Output> outputs = trace(function, stand_ins);
-    replay_.emplace(*device_, outputs);
-  }
-
-  Replay& replay() { return *replay_; }
-
-  void load(const std::vector<Tensor>& inputs) {
-    std::vector<Tensor> packed;
-    for (const Tensor& input : inputs) {
-      if (input.device() != *device_) {
-        fail("the program runs on {}, but an input is on {}", device_->info().id, input.device().info().id);
-      }
-      packed.push_back(input.contiguous());
-    }
-    Runtime::of(*device_).flush();
-    for (size_t i = 0; i < packed.size(); ++i) {
-      const DType type = packed[i].dtype();
-      if (packed[i].numel() == 0) continue;
-      device_->backend().copy(*TensorAccess::storage(packed[i]).for_reading().buffer,
-                              graph::device_bytes(type, TensorAccess::view(packed[i]).offset),
-                              *inputs_[i]->buffer, 0, graph::device_bytes(type, packed[i].numel()));
-    }
-  }
-
-  // Hands mutated inputs back, and returns the results.
-  std::vector<Tensor> finish(const std::vector<Tensor>& inputs) const {
-    for (const size_t i : mutated_inputs_) inputs[i].copy_(snapshot(inputs_[i]));
-    std::vector<Tensor> results;
-    results.reserve(results_.size());
-    for (const Memory& memory : results_) results.push_back(snapshot(memory));
-    return results;
-  }
-
-  Tensor kept(const std::string& name) const {
-    const auto found = kept_.find(name);
-    if (found == kept_.end()) fail("the program keeps nothing named '{}'", name);
-    return snapshot(found->second);
-  }
-
- private:
-  // It is pending, so it is copied only if it is still alive when the device next runs something.
-  Tensor snapshot(const Memory& memory) const { return tensor_of(graph::source(memory), *device_); }
-
-  std::vector<planner::Output> trace(const Program::Function& function,
-                                     const std::vector<Tensor>& stand_ins) {
-    const Trace trace;
-    Kept kept;
-    kept_nodes = &kept;
-    for (const Tensor& input : stand_ins) node_of(input);  // The inputs settle the device.
-    std::vector<graph::NodePtr> results;
-    for (const Tensor& result : function(stand_ins)) {
-      results.push_back(operand_node("compile", result, result.dtype(), result.shape()));
-    }
-    if (!trace.device()) fail("compile: the function uses no tensor");
-    device_ = trace.device();
-
-    std::vector<planner::Output> outputs = trace.mutations();
-    for (size_t i = 0; i < inputs_.size(); ++i) {
-      if (std::ranges::count(outputs, inputs_[i], &planner::Output::memory) > 0) mutated_inputs_.push_back(i);
-    }
-    const auto add_output = [&](const graph::NodePtr& node) {
-      outputs.push_back({node, Runtime::of(*device_).allocate(node->type, node->shape)});
-      return outputs.back().memory;
-    };
-    for (const graph::NodePtr& node : results) results_.push_back(add_output(node));
-    for (const auto& [name, node] : kept) kept_[name] = add_output(node);
-    return outputs;
-  }
-
-  std::optional<Device> device_;
-  std::vector<Memory> inputs_, results_;
-  std::vector<size_t> mutated_inputs_;
-  std::map<std::string, Memory> kept_;
-  std::optional<Replay> replay_;
-};
-
-}  // namespace
 
 class Program::State {
  public:
   explicit State(Function function) : function_(std::move(function)) {}
 
   const Function& function() const { return function_; }
+  int64_t traces() const { return traces_; }
 
   Variant& select(const std::vector<Tensor>& inputs, std::string_view key = {}) {
-    if (Trace::current() != nullptr)
-      fail("a program can be called inside a compiled function, but not prepared or replayed");
-    Signature signature;
-    for (const Tensor& input : inputs) signature.emplace_back(input.dtype(), input.shape());
-    last_ = &variants_.try_emplace({std::string(key), std::move(signature)}, function_, inputs).first->second;
-    return *last_;
+    check_not_tracing();
+    for (const Variant& variant : variants_) {
+      if (variant.signature()->matches(inputs, key)) return select_for(variant.signature());
+    }
+    return select_for(std::make_shared<Signature>(inputs, key));
   }
 
-  int64_t traces() const { return std::ssize(variants_); }
+  Variant& last() {
+    return !variants_.empty() && Trace::current() == nullptr ? variants_.front() : select({});
+  }
 
-  Variant& last() { return last_ != nullptr && Trace::current() == nullptr ? *last_ : select({}); }
+  // The variant that the last inputs need now, after whatever has changed since.
+  Variant& next() { return select_for(last().signature()); }
 
  private:
-  using Signature = std::vector<std::pair<DType, Shape>>;
+  static void check_not_tracing() {
+    if (Trace::current() != nullptr)
+      fail("a program can be called inside a compiled function, but not prepared or replayed");
+  }
+
+  Variant& select_for(const std::shared_ptr<const Signature>& signature) {
+    for (auto variant = variants_.begin(); variant != variants_.end(); ++variant) {
+      if (variant->signature() != signature || variant->fit() != Captures::Fit::Holds) continue;
+      variants_.splice(variants_.begin(), variants_, variant);
+      return *variant;
+    }
+    return trace(signature);
+  }
+
+  Variant& trace(std::shared_ptr<const Signature> signature) {
+    variants_.remove_if([&](const Variant& variant) {
+      const Captures::Fit fit = variant.fit();
+      copies_grads_ = copies_grads_ || fit == Captures::Fit::GradsMoved;
+      return fit == Captures::Fit::Stale || fit == Captures::Fit::GradsMoved;
+    });
+    variants_.emplace_front(function_, std::move(signature), copies_grads_, ++traces_);
+    if (variants_.size() > kMostVariants) variants_.pop_back();
+    return variants_.front();
+  }
 
   Function function_;
-  std::map<std::pair<std::string, Signature>, Variant> variants_;
-  Variant* last_ = nullptr;
+  std::list<Variant> variants_;  // The most recently used first.
+  int64_t traces_ = 0;
+  bool copies_grads_ = false;
 };
 
 Program::Program(Function function) : state_(std::make_shared<State>(std::move(function))) {}
@@ -142,11 +72,10 @@ Program::State& Program::state() {
 }
 
 std::vector<Tensor> Program::call(const std::vector<Tensor>& inputs, std::string_view key) {
-  if (Trace::current() != nullptr) return state().function()(inputs);
-  Variant& variant = state().select(inputs, key);
-  variant.load(inputs);
-  variant.replay().run(1);
-  return variant.finish(inputs);
+  // A checkpoint must see all that its function reads and mutates.
+  if (Trace::current() != nullptr || autograd::Checkpoint::current() != nullptr)
+    return state().function()(inputs);
+  return state().select(inputs, key).call(inputs);
 }
 
 Tensor Program::only_result(const std::vector<Tensor>& results) {
@@ -169,7 +98,14 @@ void ProgramAccess::prepare_together(std::span<Program* const> programs) {
 
 void Program::run(int64_t repeats) {
   if (repeats < 0) fail("run: the count is {}, but must not be negative", repeats);
-  state().last().replay().run(repeats);
+  if (repeats == 0) state().last().replay().run(0);
+  // A run may change what the next needs, as the first of several that add to `grad` does.
+  while (repeats > 0) {
+    Variant& variant = state().next();
+    const int64_t count = variant.is_steady() ? repeats : 1;
+    variant.run(count);
+    repeats -= count;
+  }
 }
 
 Tensor Program::kept(const std::string& name) { return state().last().kept(name); }
@@ -181,9 +117,10 @@ int64_t Program::scratch_bytes() {
   return std::accumulate(arenas.begin(), arenas.end(), int64_t{0});
 }
 
-std::vector<StepTime> Program::profile() { return profile_steps(state().last().replay()); }
+std::vector<StepTime> Program::profile() { return state().next().profile(); }
 
 int64_t Program::traces() { return state().traces(); }
+int64_t Program::last_trace() { return state().last().number(); }
 
 bool is_tracing() { return Trace::current() != nullptr; }
 
@@ -196,10 +133,7 @@ void untraced(const std::function<void()>& function) {
 }
 
 Tensor keep(const std::string& name, const Tensor& x) {
-  if (Trace::current() != nullptr &&
-      !kept_nodes->emplace(name, operand_node("keep", x, x.dtype(), x.shape())).second) {
-    fail("keep: the name '{}' is taken", name);
-  }
+  if (Trace::current() != nullptr) Variant::keep(name, x);
   return x;
 }
 

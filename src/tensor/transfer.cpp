@@ -157,7 +157,8 @@ void Tensor::write_bytes(std::span<const std::byte> bytes) const {
   }
   std::vector<std::byte> scratch;
   bytes = for_device(dtype(), bytes, scratch);
-  const graph::Memory& memory = impl_->storage->for_writing(numel() == rondo::numel(impl_->storage->shape()));
+  const graph::Memory& memory =
+      TensorAccess::storage(*this).for_writing(numel() == rondo::numel(impl_->storage->shape()));
   device().backend().write(*memory.buffer, graph::device_bytes(dtype(), impl_->view.offset), bytes);
 }
 

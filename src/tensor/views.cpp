@@ -16,8 +16,8 @@ const Shape kNoAxes;
 
 }  // namespace
 
-DType Tensor::dtype() const { return TensorAccess::storage(*this).type(); }
-const Device& Tensor::device() const { return TensorAccess::storage(*this).device(); }
+DType Tensor::dtype() const { return TensorAccess::impl(*this).storage->type(); }
+const Device& Tensor::device() const { return TensorAccess::impl(*this).storage->device(); }
 const Shape& Tensor::shape() const { return defined() ? impl_->view.shape : kNoAxes; }
 const Shape& Tensor::strides() const { return defined() ? impl_->view.strides : kNoAxes; }
 int64_t Tensor::size(int axis) const { return shape()[check_axis("size", *this, axis)]; }

@@ -1,5 +1,6 @@
 #include <limits>
 
+#include "tensor/access.h"
 #include "tensor/gradient_check.h"
 
 namespace rondo {
@@ -115,6 +116,17 @@ TEST_F(Gradients, OfViews) {
       },
       {{2, 2}, {2, 1}});
   check([](const Tensors& x) { return roll(pad(x[0], 1, 2, 1, 0.5), -2, 1); }, {{2, 3}});
+}
+
+TEST_F(Gradients, OfSelections) {
+  const Tensor index = tensor<int64_t>({2, 0, 2, 7}, {2, 2});
+  check([&](const Tensors& x) { return index_select(x[0], 1, index); }, {{2, 3}});
+  check([&](const Tensors& x) { return gather(x[0], 1, index); }, {{3, 3}});
+  const Tensor distinct = tensor<int64_t>({2, 0}, {2});
+  check([&](const Tensors& x) { return exp(x[0]).index_copy_(1, distinct, x[1]); }, {{2, 3}, {2}});
+  check([&](const Tensors& x) { return exp(x[0]).scatter_(1, distinct.unsqueeze(1), x[1]); },
+        {{2, 3}, {2, 1}});
+  check([](const Tensors& x) { return TensorAccess::viewed(x[0], {{3, 3}, {1, 1}}); }, {{5}});
 }
 
 TEST_F(Gradients, OfLeavesThatAreViews) {

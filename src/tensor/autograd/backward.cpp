@@ -1,5 +1,7 @@
-// The backward pass.
+#include "tensor/autograd/backward.h"
+
 #include <algorithm>
+#include <set>
 #include <unordered_map>
 #include <utility>
 
@@ -8,7 +10,7 @@
 #include "tensor/access.h"
 #include "tensor/autograd/differentiable.h"
 #include "tensor/autograd/pieces.h"
-#include "tensor/autograd/record.h"
+#include "tensor/compile/captures.h"
 
 namespace rondo {
 namespace {
@@ -23,12 +25,17 @@ bool broadcasts_to(const Shape& shape, const Shape& larger) {
                     [](int64_t size, int64_t other) { return size == other || size == 1; });
 }
 
+// Whether a pass over the records from `first_record` on, if that is not zero, ends here.
+bool is_boundary(const Record& record, uint64_t first_record) {
+  return first_record != 0 && (record.kind == Record::Kind::Leaf || record.serial < first_record);
+}
+
 class BackwardPass {
  public:
   // With no `inputs`, the gradients go to `grad`.
-  BackwardPass(std::string_view op, const std::vector<Tensor>& outputs, const std::vector<Tensor>* inputs,
-               const GradOptions& options)
-      : op_(op), options_(options), inputs_(inputs) {
+  BackwardPass(std::string_view op, const std::vector<Tensor>& outputs, const std::vector<Edge>* inputs,
+               const GradOptions& options, uint64_t first_record = 0)
+      : op_(op), options_(options), inputs_(inputs), first_record_(first_record) {
     if (!options.grad_outputs.empty() && options.grad_outputs.size() != outputs.size())
       fail("{}: {} outputs were given {} gradients", op, outputs.size(), options.grad_outputs.size());
     for (const Tensor& output : outputs) {
@@ -41,13 +48,21 @@ class BackwardPass {
     discover();
   }
 
+  // Returns the gradient at each of `inputs`, or an undefined one where none arrived.
   std::vector<Tensor> run() {
+    Captures* captures = Captures::current();
+    if (captures != nullptr && (inputs_ == nullptr || !keeps_records())) captures->note_final_pass();
     for (size_t i = 0; i < roots_.size(); ++i) deliver(op_, roots_[i], std::move(seeds_[i]));
     for (Visit* visit : order_) finish(*visit);
     std::vector<Tensor> results;
-    for (size_t i = 0; inputs_ != nullptr && i < inputs_->size(); ++i) results.push_back(result(i));
+    for (size_t i = 0; inputs_ != nullptr && i < inputs_->size(); ++i) {
+      const Edge& edge = (*inputs_)[i];
+      results.push_back(reaches(edge) ? visit_of(edge).sums[edge.output].dense : Tensor());
+    }
     return results;
   }
+
+  bool reaches(const Edge& edge) const { return visits_.contains(edge.record.get()); }
 
  private:
   // What has arrived for one result of a record.
@@ -96,51 +111,46 @@ class BackwardPass {
     };
     for (const Edge& root : roots_) enter(root);
     for (size_t i = 0; i < order_.size(); ++i) {
+      if (is_boundary(*order_[i]->record, first_record_)) continue;
       for (const Edge& input : order_[i]->record->inputs) {
         if (input) enter(input);
       }
     }
-    for (size_t i = 0; inputs_ != nullptr && i < inputs_->size(); ++i) ask(i);
+    for (size_t i = 0; inputs_ != nullptr && i < inputs_->size(); ++i) ask((*inputs_)[i]);
 
     std::ranges::sort(order_, {}, [](const Visit* visit) { return visit->record->serial; });
     for (Visit* visit : order_) {
       const Record& record = *visit->record;
-      visit->passes = std::ranges::any_of(record.inputs, [&](const Edge& input) { return is_wanted(input); });
+      visit->passes = !is_boundary(record, first_record_) &&
+                      std::ranges::any_of(record.inputs, [&](const Edge& input) { return is_wanted(input); });
       visit->wanted = visit->wanted || visit->passes || inputs_ == nullptr;
-      if (visit->passes && record.kind == Record::Kind::NoGradient)
-        fail("{}: {} has no gradient", op_, record.name);
-      if (visit->passes && record.kind == Record::Kind::Released) {
-        fail("{}: an earlier backward pass freed what {} saved; give that pass retain_graph", op_,
-             record.name);
-      }
+      if (visit->passes) check_can_pass(record);
     }
     std::ranges::reverse(order_);
   }
 
-  void ask(size_t index) {
-    const Tensor& input = (*inputs_)[index];
-    const Edge& edge = asked_.emplace_back(autograd::edge_of(input));
-    if (!edge) fail("{}: input {}, of shape {}, requires no gradient", op_, index, to_string(input.shape()));
-    if (visits_.contains(edge.record.get())) {
-      visit_of(edge).wanted = true;
-      visit_of(edge).sums[edge.output].asked = true;
-    } else if (!options_.allow_unused) {
-      fail("{}: no output depends on input {}, of shape {}; set allow_unused if that is expected", op_, index,
-           to_string(input.shape()));
+  void check_can_pass(const Record& record) const {
+    if (record.kind == Record::Kind::NoGradient) fail("{}: {} has no gradient", op_, record.name);
+    if (record.kind == Record::Kind::Released)
+      fail("{}: an earlier backward pass freed what {} saved; give that pass retain_graph", op_, record.name);
+    const Captures* captures = Captures::current();
+    if (captures != nullptr && record.serial < captures->first_record() &&
+        record.kind == Record::Kind::Rule && !record.reusable) {
+      fail(
+          "{}: a compiled function cannot differentiate through {}, which ran outside it; pass its result as "
+          "an input",
+          op_, record.name);
     }
   }
 
-  bool is_wanted(const Edge& edge) { return edge && visit_of(edge).wanted; }
-
-  Tensor result(size_t index) {
-    const Edge& edge = asked_[index];
-    if (!visits_.contains(edge.record.get())) return {};
-    const Tensor& input = (*inputs_)[index];
-    const Tensor& gradient = visit_of(edge).sums[edge.output].dense;
-    // A copy, since a rule may have given one tensor to several inputs.
-    return gradient.defined() ? gradient.to(input.dtype()).clone()
-                              : zeros(input.shape(), input.dtype(), input.device());
+  void ask(const Edge& edge) {
+    if (!reaches(edge)) return;
+    visit_of(edge).wanted = true;
+    visit_of(edge).sums[edge.output].asked = true;
   }
+
+  bool keeps_records() const { return options_.retain_graph || options_.create_graph; }
+  bool is_wanted(const Edge& edge) { return edge && visit_of(edge).wanted; }
 
   void deliver(std::string_view from, const Edge& edge, Tensor gradient) {
     if (!is_wanted(edge)) return;
@@ -172,14 +182,14 @@ class BackwardPass {
   }
 
   // The whole gradient of a result, after its hooks. Undefined if nothing arrived.
-  Tensor total_of(const Slot& slot, Sum& sum) {
+  Tensor total_of(const Slot& slot, Sum& sum, bool hooked = true) {
     Tensor total = std::exchange(sum.dense, {});
     if (!sum.pieces.empty()) {
       const Tensor joined = autograd::assemble(slot.layout, std::exchange(sum.pieces, {}));
       total = total.defined() ? total + joined : joined;
     }
     if (!total.defined()) return total;
-    for (const Tensor::Hook& hook : std::vector(slot.hooks)) {
+    for (const Tensor::Hook& hook : hooked ? slot.hooks : std::vector<Tensor::Hook>()) {
       const Tensor changed = hook(total);
       if (!changed.defined()) continue;
       if (changed.shape() != total.shape() || changed.dtype() != total.dtype()) {
@@ -196,13 +206,14 @@ class BackwardPass {
 
   void finish(Visit& visit) {
     if (!visit.wanted || std::exchange(visit.finished, true)) return;
-    if (visit.record->kind == Record::Kind::View) {
+    const bool inside = !is_boundary(*visit.record, first_record_);
+    if (inside && visit.record->kind == Record::Kind::View) {
       finish_view(visit);
       return;
     }
     Backward backward;
     for (size_t i = 0; i < visit.sums.size(); ++i)
-      backward.gradients.push_back(total_of(visit.record->outputs[i], visit.sums[i]));
+      backward.gradients.push_back(total_of(visit.record->outputs[i], visit.sums[i], inside));
     if (visit.passes) apply_rule(visit.record, backward);
   }
 
@@ -233,7 +244,7 @@ class BackwardPass {
       }
     }
     backward = {};
-    if (!options_.retain_graph && !options_.create_graph && !record->reusable) {
+    if (!keeps_records() && !record->reusable) {
       record->kind = Record::Kind::Released;
       record->saved_inputs.clear();
       record->saved_outputs.clear();
@@ -259,8 +270,9 @@ class BackwardPass {
   const Autocast no_autocast_{std::nullopt};
   std::string_view op_;
   const GradOptions& options_;
-  const std::vector<Tensor>* inputs_;
-  std::vector<Edge> roots_, asked_;
+  const std::vector<Edge>* inputs_;
+  uint64_t first_record_;
+  std::vector<Edge> roots_;
   std::vector<Tensor> seeds_;
   std::unordered_map<const Record*, Visit> visits_;
   std::vector<Visit*> order_;  // The newest first.
@@ -274,7 +286,55 @@ void backward(const std::vector<Tensor>& outputs, const GradOptions& options) {
 
 std::vector<Tensor> grad(const std::vector<Tensor>& outputs, const std::vector<Tensor>& inputs,
                          const GradOptions& options) {
-  return BackwardPass("grad", outputs, &inputs, options).run();
+  std::vector<Edge> edges;
+  for (const Tensor& input : inputs) {
+    if (!input.requires_grad())
+      fail("grad: input {}, of shape {}, requires no gradient", edges.size(), to_string(input.shape()));
+    edges.push_back(autograd::edge_of(input));
+  }
+  BackwardPass pass("grad", outputs, &edges, options);
+  for (size_t i = 0; i < inputs.size() && !options.allow_unused; ++i) {
+    if (pass.reaches(edges[i])) continue;
+    fail("grad: no output depends on input {}, of shape {}; set allow_unused if that is expected", i,
+         to_string(inputs[i].shape()));
+  }
+  std::vector<Tensor> gradients = pass.run();
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Tensor& input = inputs[i];
+    if (gradients[i].defined()) {
+      gradients[i] = gradients[i].to(input.dtype()).clone();  // A rule may have given it to several inputs.
+    } else if (pass.reaches(edges[i])) {
+      gradients[i] = zeros(input.shape(), input.dtype(), input.device());
+    }
+  }
+  return gradients;
+}
+
+std::vector<Edge> autograd::boundary_of(const std::vector<Tensor>& outputs, uint64_t first_record) {
+  std::vector<Edge> boundary, work;
+  std::set<std::pair<const Record*, uint32_t>> seen;
+  work.reserve(outputs.size());
+  for (const Tensor& output : outputs) work.push_back(edge_of(output));
+  while (!work.empty()) {
+    const Edge edge = std::move(work.back());
+    work.pop_back();
+    if (!edge) continue;
+    const bool ends = is_boundary(*edge.record, first_record);
+    if (!seen.emplace(edge.record.get(), ends ? edge.output : 0).second) continue;
+    if (ends) {
+      boundary.push_back(edge);
+    } else {
+      work.insert(work.end(), edge.record->inputs.begin(), edge.record->inputs.end());
+    }
+  }
+  return boundary;
+}
+
+std::vector<Tensor> autograd::gradients_at(const std::vector<Edge>& boundary,
+                                           const std::vector<Tensor>& outputs,
+                                           const std::vector<Tensor>& gradients, uint64_t first_record) {
+  const GradOptions options = {.grad_outputs = gradients};
+  return BackwardPass("backward", outputs, &boundary, options, first_record).run();
 }
 
 void Tensor::backward() const { rondo::backward({*this}); }

@@ -8,6 +8,7 @@
 
 #include "base/fail.h"
 #include "rondo/ops.h"
+#include "rondo/sorting.h"
 #include "tensor/access.h"
 #include "tensor/autograd/differentiable.h"
 
@@ -115,18 +116,15 @@ bool are_disjoint(const std::vector<Piece>& pieces) {
 Tensor join_pieces(const View& layout, std::vector<Piece> pieces, DType type, const Device& device) {
   merge_equal_pieces(pieces);
   int64_t covered = 0;
-  for (const Piece& piece : pieces) {
-    if (autograd::overlaps_itself(piece.view))
-      fail("backward: a view {} whose elements overlap has no gradient", to_string(piece.view.shape));
-    covered += piece.gradient.numel();
-  }
-  const bool disjoint = are_disjoint(pieces);
+  for (const Piece& piece : pieces) covered += piece.gradient.numel();
+  const bool disjoint =
+      std::ranges::none_of(pieces, autograd::overlaps_itself, &Piece::view) && are_disjoint(pieces);
   const autograd::Canvas canvas(layout, type, device, !disjoint || covered != numel(layout.shape));
   for (const Piece& piece : pieces) {
     if (disjoint) {
       canvas.at(piece.view).copy_(piece.gradient);
     } else {
-      canvas.at(piece.view).add_(piece.gradient);
+      canvas.add(piece);
     }
   }
   return canvas.at(layout);
@@ -212,6 +210,18 @@ Canvas::Canvas(const View& layout, DType type, const Device& device, bool zeroed
 Canvas::Canvas(const View& layout, const Tensor& values)
     : Canvas(layout, values.dtype(), values.device(), false) {
   at(layout).copy_(values);
+}
+
+void Canvas::add(const Piece& piece) const {
+  if (!overlaps_itself(piece.view)) {
+    at(piece.view).add_(piece.gradient);
+    return;
+  }
+  View view = piece.view;
+  view.offset -= first_;
+  const Tensor places =
+      TensorAccess::viewed(arange(array_.numel(), DType::I32, array_.device()), std::move(view));
+  array_.copy_(index_add(array_, 0, places, piece.gradient));
 }
 
 Tensor Canvas::at(View view) const {

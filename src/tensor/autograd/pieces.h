@@ -28,6 +28,7 @@ class Canvas {
   Canvas(const View& layout, DType type, const Device& device, bool zeroed);
 
   Tensor at(View view) const;
+  void add(const Piece& piece) const;
 
  private:
   Tensor array_;

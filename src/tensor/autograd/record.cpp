@@ -7,8 +7,10 @@
 #include "base/fail.h"
 #include "rondo/ops.h"
 #include "tensor/access.h"
+#include "tensor/autograd/checkpoint.h"
 #include "tensor/autograd/differentiable.h"
 #include "tensor/autograd/pieces.h"
+#include "tensor/compile/captures.h"
 
 namespace rondo {
 namespace {
@@ -21,7 +23,9 @@ std::atomic<uint64_t> records_made = 0;
 
 bool is_leaf_edge(const Edge& edge) { return edge && edge.record->kind == Record::Kind::Leaf; }
 
-bool is_live_view(const TensorImpl& x) { return x.base != nullptr && x.base->storage == x.storage; }
+void report_use(const Tensor& x) {
+  if (Captures* captures = Captures::current()) captures->note_use(x);
+}
 
 Tensor base_of(const Tensor& x) {
   const TensorImpl& impl = TensorAccess::impl(x);
@@ -63,7 +67,7 @@ std::vector<Tensor> record_results(const std::shared_ptr<Record>& record, std::s
   for (Tensor& result : results) {
     if (!result.defined()) fail("{}: a result is undefined", record->name);
     const auto aliases = [&](const Tensor& input) {
-      return input.defined() && &TensorAccess::storage(input) == &TensorAccess::storage(result);
+      return input.defined() && TensorAccess::impl(input).storage == TensorAccess::impl(result).storage;
     };
     // A result has a history of its own, so it can share no element with an input or with itself.
     const bool shares =
@@ -89,6 +93,8 @@ bool needs_gradient(const Tensor& x) { return x.defined() && autograd::edge_of(x
 namespace autograd {
 
 Record::Record(Kind of_kind, std::string_view op) : kind(of_kind), serial(++records_made), name(op) {}
+
+uint64_t Record::next_serial() { return records_made + 1; }
 
 // Hands its inputs to the outermost destructor on this thread, which releases them in a loop.
 Record::~Record() {
@@ -152,11 +158,15 @@ void record_view(const Tensor& x, TensorImpl& y) {
 }
 
 Saved save(const Tensor& x) {
-  const TensorImpl& impl = TensorAccess::impl(x);
-  return {impl.storage->snapshot(), impl.view};
+  if (Checkpoint* checkpoint = Checkpoint::current()) return checkpoint->save(x);
+  return {TensorAccess::storage(x).snapshot(), TensorAccess::impl(x).view};
 }
 
 Tensor restore(const Saved& saved, Edge edge) {
+  if (saved.deferred != nullptr) {
+    if (saved.deferred->checkpoint != nullptr) saved.deferred->checkpoint->run_again({});
+    return restore({saved.deferred->snapshot, saved.view}, std::move(edge));
+  }
   if (saved.snapshot == nullptr) return {};
   return TensorAccess::wrap(
       std::make_shared<TensorImpl>(TensorImpl{saved.snapshot->storage, saved.view, std::move(edge)}));
@@ -268,11 +278,15 @@ void record_mutation(std::string_view op, const Tensor& x, const Tensor& source,
   rebase(whole, record);
 }
 
-bool Tensor::requires_grad() const { return needs_gradient(*this); }
+bool Tensor::requires_grad() const {
+  if (defined()) report_use(*this);
+  return needs_gradient(*this);
+}
 
 bool Tensor::is_leaf() const { return !requires_grad() || is_leaf_edge(impl_->edge); }
 
 const Tensor& Tensor::requires_grad_(bool required) const {
+  report_use(*this);
   if (required == static_cast<bool>(autograd::edge_of(*this))) return *this;
   if (!is_leaf()) fail("requires_grad_: the result of {} is no leaf; use detach", grad_name());
   if (required) {
@@ -289,6 +303,7 @@ const Tensor& Tensor::requires_grad_(bool required) const {
 }
 
 Tensor Tensor::detach() const {
+  report_use(*this);
   const TensorImpl& impl = TensorAccess::impl(*this);
   return TensorAccess::wrap(std::make_shared<TensorImpl>(TensorImpl{impl.storage, impl.view}));
 }
@@ -304,6 +319,7 @@ void Tensor::set_data(const Tensor& data) const {
   impl.storage = from.storage;
   impl.view = from.view;
   impl.base = nullptr;
+  impl.grad_home.reset();
   ++impl.rebases;
   if (required) {
     std::vector<Hook> hooks = slot_of(impl.edge).hooks;
@@ -317,7 +333,10 @@ void Tensor::set_data(const Tensor& data) const {
 
 std::string Tensor::grad_name() const { return requires_grad() ? impl_->edge.record->name : ""; }
 
-Tensor Tensor::grad() const { return TensorAccess::impl(*this).grad; }
+Tensor Tensor::grad() const {
+  if (Captures* captures = Captures::current()) captures->note_grad(*this, true);
+  return TensorAccess::impl(*this).grad;
+}
 
 void Tensor::set_grad(const Tensor& gradient) const {
   if (gradient.defined()) {
@@ -328,6 +347,7 @@ void Tensor::set_grad(const Tensor& gradient) const {
     }
     if (is_same(gradient)) fail("set_grad: a tensor cannot be its own gradient");
   }
+  if (Captures* captures = Captures::current()) captures->note_grad(*this, false);
   TensorAccess::impl(*this).grad = gradient;
 }
 

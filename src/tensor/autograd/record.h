@@ -15,6 +15,7 @@
 // The tape. Records point only at older records, and at storage but never at tensors, so they form no cycle.
 namespace rondo::autograd {
 
+struct Deferred;
 struct Record;
 
 // One result of a record.
@@ -29,6 +30,7 @@ struct Edge {
 struct Saved {
   std::shared_ptr<Snapshot> snapshot;
   View view;
+  std::shared_ptr<Deferred> deferred;  // In place of the snapshot, inside a checkpoint.
 };
 
 // What is known of a result after its tensor has gone.
@@ -53,6 +55,8 @@ struct Record {
   ~Record();
   Record(const Record&) = delete;
   Record& operator=(const Record&) = delete;
+
+  static uint64_t next_serial();
 
   Kind kind;
   bool reusable = false;  // It holds no values, so a backward pass does not release it.
@@ -99,6 +103,10 @@ struct TensorImpl {
   // How often `edge` was replaced. A view's edge is current while it has the same count as its base.
   uint64_t rebases = 0;
   Tensor grad;
+  std::weak_ptr<Loan> grad_home;  // Where compiled functions store `grad`.
 };
+
+// False for a view whose base has since been given other storage.
+inline bool is_live_view(const TensorImpl& x) { return x.base != nullptr && x.base->storage == x.storage; }
 
 }  // namespace rondo
