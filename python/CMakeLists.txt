@@ -16,6 +16,7 @@ target_include_directories(rondo_extension PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(rondo_extension PRIVATE rondo_nn rondo_io rondo_warnings)
 # Other extensions in the process have their own copies of what Rondo links.
 target_link_options(rondo_extension PRIVATE LINKER:--exclude-libs,ALL $<$<BOOL:${RONDO_HAVE_MOLD}>:-fuse-ld=mold>)
+set_source_files_properties(bindings/module.cpp PROPERTIES COMPILE_DEFINITIONS RONDO_VERSION="${PROJECT_VERSION}")
 rondo_join_folders(rondo_extension)
 set_target_properties(nanobind-static PROPERTIES UNITY_BUILD OFF EXPORT_COMPILE_COMMANDS OFF)
 

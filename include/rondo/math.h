@@ -64,7 +64,7 @@ Tensor logical_or(const Tensor& a, const Tensor& b);
 Tensor logical_xor(const Tensor& a, const Tensor& b);
 // As pow, but integers stay integers, and the usual exponents cost a multiplication or a root.
 Tensor power(const Operand& base, const Operand& exponent);
-// Of floats too. They are exact while the quotient is below 2^23.
+// Of floats too. They are exact, or NaN where the quotient passes 2^60.
 Tensor remainder(const Operand& a, const Operand& b);  // Has the sign of b.
 Tensor fmod(const Operand& a, const Operand& b);       // Has the sign of a.
 Tensor logaddexp(const Tensor& a, const Tensor& b);

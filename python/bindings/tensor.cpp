@@ -1,10 +1,9 @@
 // The base of the class rondo.Tensor: its attributes and operators, and transfers to and from the host.
 #include <span>
 
-#include "base/fail.h"
 #include "bindings/binding.h"
-#include "rondo/ops.h"
-#include "runtime/storage.h"
+#include "rondo/math.h"
+#include "rondo/program.h"
 #include "tensor/access.h"
 
 namespace rondo::python {
@@ -44,6 +43,7 @@ void define_operators(nb::class_<TensorObject>& type) {
        {"__sub__", "__rsub__", rondo::operator- },
         {"__mul__", "__rmul__", rondo::operator* },
          {"__truediv__", "__rtruediv__", rondo::operator/ }, {"__floordiv__", "__rfloordiv__", floor_divide},
+          {"__mod__", "__rmod__", remainder}, {"__pow__", "__rpow__", power},
           {"__and__", "__rand__", rondo::operator& },
            {"__or__", "__ror__", rondo::operator| },
             {"__xor__", "__rxor__", rondo::operator^ },
@@ -133,9 +133,8 @@ void define_tensor(nb::module_& m) {
   type.def(
           "__init__", [](TensorObject* self, const Tensor& x) { new (self) TensorObject(x); },
           "Another handle to the same tensor.")
-      .def("_rebind", [](TensorObject& self, const Tensor& x) { static_cast<Tensor&>(self) = x; })
       .def_prop_ro("_shape", [](const TensorObject& x) { return x.shape(); })
-      .def_prop_ro("_strides", [](const TensorObject& x) { return TensorAccess::view(x).strides; })
+      .def_prop_ro("_strides", [](const TensorObject& x) { return x.strides(); })
       .def_prop_ro("ndim", [](const TensorObject& x) { return x.dim(); })
       .def_prop_ro("dtype", [](const TensorObject& x) { return x.dtype(); })
       .def_prop_ro("device", [](const TensorObject& x) { return x.device(); })
@@ -145,7 +144,11 @@ void define_tensor(nb::module_& m) {
   define_operators(type);
 
   m.def("set_tensor_class", [](const nb::type_object& subclass) { result_class = subclass.inc_ref(); });
-  m.def("is_tracing", [] { return Trace::current() != nullptr; });
+  m.def("is_tracing", &is_tracing);
+  m.def("same_elements", [](const Tensor& a, const Tensor& b) {
+    return &TensorAccess::storage(a) == &TensorAccess::storage(b) &&
+           TensorAccess::view(a) == TensorAccess::view(b);
+  });
   m.def("shares_storage", [](const Tensor& a, const Tensor& b) {
     return &TensorAccess::storage(a) == &TensorAccess::storage(b);
   });

@@ -5,6 +5,7 @@
 #include "base/fail.h"
 #include "base/system.h"
 #include "bindings/binding.h"
+#include "rondo/program.h"
 
 namespace rondo::python {
 namespace {
@@ -57,6 +58,31 @@ Device open_device(std::string_view name) {
   return Device::open(name == "cpu:0" ? "cpu" : name);
 }
 
+// One seed serves every device, as in PyTorch. Each takes it when it is first used.
+struct Seeding {
+  std::optional<uint64_t> seed;
+  std::vector<Device> used;
+};
+
+Seeding& seeding() {
+  static auto* const instance = new Seeding;
+  return *instance;
+}
+
+Device seeded(Device device) {
+  Seeding& state = seeding();
+  if (std::ranges::find(state.used, device) != state.used.end()) return device;
+  if (state.seed) untraced([&] { manual_seed(*state.seed, device); });
+  state.used.push_back(device);
+  return device;
+}
+
+void seed_every_device(uint64_t seed) {
+  seeded(Device::get_default());
+  for (const Device& device : seeding().used) manual_seed(seed, device);
+  seeding().seed = seed;
+}
+
 void define_dtype(nb::module_& m) {
   nb::enum_<DType> type(m, "dtype", "An element type.");
   type.value("float32", DType::F32)
@@ -81,9 +107,9 @@ void define_device(nb::module_& m) {
       .def(
           "__init__",
           [](DeviceObject* self, const std::string& type, int index) {
-            new (self) DeviceObject{open_device(fmt::format("{}:{}", type, index))};
+            new (self) DeviceObject{seeded(open_device(fmt::format("{}:{}", type, index)))};
           },
-          "type"_a, "index"_a)
+          "type"_a, "index"_a, nb::call_guard<Enter>())
       .def_prop_ro(
           "type", [](Self self) { return is_gpu(self.device.info()) ? "cuda" : "cpu"; },
           "'cuda' for every GPU, whatever its driver.")
@@ -104,7 +130,9 @@ void define_device(nb::module_& m) {
         return nb::make_tuple(nb::type<DeviceObject>(), nb::make_tuple(self.device.info().id));
       });
 
-  m.def("get_default_device", &Device::get_default);
+  m.def(
+      "get_default_device", [] { return seeded(Device::get_default()); }, nb::call_guard<Enter>());
+  m.def("manual_seed", &seed_every_device, nb::call_guard<Enter>());
   m.def("set_default_device", &Device::set_default, "device"_a);
   m.def("prefers_gpu", [] { return is_gpu(preferred_device().info()); });
   m.def("gpu_count", [] { return numbered_gpus().size(); });
@@ -122,9 +150,9 @@ bool names_device(nb::handle object) noexcept {
 }
 
 Device device_named(nb::handle object) {
-  if (object.is_none()) return Device::get_default();
-  if (nb::isinstance<nb::str>(object)) return open_device(nb::borrow<nb::str>(object).c_str());
-  if (PyLong_CheckExact(object.ptr())) return numbered_gpu(nb::cast<int64_t>(object));
+  if (object.is_none()) return seeded(Device::get_default());
+  if (nb::isinstance<nb::str>(object)) return seeded(open_device(nb::borrow<nb::str>(object).c_str()));
+  if (PyLong_CheckExact(object.ptr())) return seeded(numbered_gpu(nb::cast<int64_t>(object)));
   return nb::cast<const DeviceObject&>(object).device;
 }
 

@@ -1,9 +1,46 @@
 """Training and inference on any GPU, spelled as PyTorch spells them: `import rondo as torch`."""
 
+from math import e as e
+from math import inf as inf
+from math import nan as nan
+from math import pi as pi
+from typing import TYPE_CHECKING
+
+from rondo import amp as amp
+from rondo import autograd as autograd
+from rondo import cuda as cuda
+from rondo import linalg as linalg
+from rondo import utils as utils
+from rondo._arithmetic import *
+from rondo._autograd import *
 from rondo._C import Error as Error
+from rondo._C import __version__ as __version__
 from rondo._C import device as device
 from rondo._C import dtype as dtype
 from rondo._C import get_default_device as get_default_device
 from rondo._C import set_default_device as set_default_device
+from rondo._C.elementwise import *
+from rondo._compile import *
 from rondo._conversion import from_numpy as from_numpy
+from rondo._creation import *
+from rondo._dlpack import from_dlpack as from_dlpack
+from rondo._dtypes import *
+from rondo._indexing import *
+from rondo._matrices import *
+from rondo._printing import set_printoptions as set_printoptions
+from rondo._random import *
+from rondo._reductions import *
+from rondo._shapes import *
 from rondo._tensor import Tensor as Tensor
+from rondo._tensor import is_floating_point as is_floating_point
+from rondo._tensor import is_tensor as is_tensor
+from rondo._tensor import numel as numel
+from rondo._typing import Size as Size
+from rondo.amp import autocast as autocast
+from rondo.amp import is_autocast_enabled as is_autocast_enabled
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        reason = ": devices compute in 32 bits, so use float32" if name in ("float64", "double") else ""
+        raise AttributeError(f"module 'rondo' has no attribute {name!r}{reason}")

@@ -74,3 +74,13 @@ def from_numpy(array: NDArray[Any]) -> Tensor:
     if not isinstance(array, np.ndarray):
         raise TypeError(f"from_numpy: expected an array, got {type(array).__name__}")
     return upload(array, None, None)
+
+
+def decide_shape(op: str, x: Tensor) -> NDArray[Any]:
+    """Reads a tensor on whose values the shape of a result depends."""
+    if _C.is_tracing():
+        raise _C.Error(
+            f"{op}: the result's shape depends on a tensor's values, which a compiled function cannot read; "
+            "use `where` or `masked_fill`"
+        )
+    return to_numpy(x)

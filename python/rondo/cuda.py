@@ -1,0 +1,59 @@
+"""What scripts ask of `torch.cuda`. Here "cuda" is any GPU, whatever its driver."""
+
+from rondo import _C
+from rondo._conversion import DeviceLike
+from rondo._random import manual_seed
+
+__all__ = [
+    "device_count",
+    "get_device_name",
+    "is_available",
+    "is_bf16_supported",
+    "manual_seed",
+    "manual_seed_all",
+    "mem_get_info",
+    "memory_allocated",
+    "synchronize",
+]
+
+manual_seed_all = manual_seed
+
+
+def _gpu(device: DeviceLike) -> _C.device:
+    if device is None:
+        default = _C.get_default_device()
+        return default if default.type == "cuda" else _C.device("cuda")
+    return _C.device(device)
+
+
+def is_available() -> bool:
+    """Whether there is a GPU, and RONDO_DEVICE does not name the CPU."""
+    return _C.prefers_gpu()
+
+
+def device_count() -> int:
+    return _C.gpu_count() if is_available() else 0
+
+
+def is_bf16_supported() -> bool:
+    """Every device computes with bfloat16, in matrix units or not."""
+    return True
+
+
+def get_device_name(device: DeviceLike = None) -> str:
+    return _gpu(device).name
+
+
+def synchronize(device: DeviceLike = None) -> None:
+    """Runs all pending work on the device, and waits for it. Without a GPU, the device is the CPU."""
+    _C.synchronize(_gpu(device) if is_available() or device is not None else _C.get_default_device())
+
+
+def memory_allocated(device: DeviceLike = None) -> int:
+    return _C.memory_used(_gpu(device))
+
+
+def mem_get_info(device: DeviceLike = None) -> tuple[int, int]:
+    """Free and total bytes."""
+    gpu = _gpu(device)
+    return _C.memory_free(gpu), gpu.total_memory

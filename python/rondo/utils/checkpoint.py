@@ -1,0 +1,5 @@
+"""Trades memory for computing an intermediate twice."""
+
+from rondo._autograd import checkpoint
+
+__all__ = ["checkpoint"]
