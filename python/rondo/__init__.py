@@ -10,6 +10,7 @@ from rondo import amp as amp
 from rondo import autograd as autograd
 from rondo import cuda as cuda
 from rondo import linalg as linalg
+from rondo import nn as nn
 from rondo import utils as utils
 from rondo._arithmetic import *
 from rondo._autograd import *

@@ -1,0 +1,3 @@
+"""Layers, and their operations."""
+
+from rondo.nn import functional as functional

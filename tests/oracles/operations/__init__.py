@@ -1,0 +1,1 @@
+"""Every operation against its oracle. harness.py says how to add a table."""

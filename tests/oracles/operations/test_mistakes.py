@@ -1,0 +1,172 @@
+"""Mistakes that libraries of this kind are known to make, each with the value that tells right from wrong."""
+
+import math
+
+import numpy as np
+import pytest
+import rondo
+import rondo.nn.functional as F
+
+from .harness import assert_close, check, normal, op, values
+from .table_losses import contrastive_loss
+
+pytestmark = pytest.mark.usefixtures("one_device")
+
+
+def floats(data):
+    return rondo.tensor(data, dtype=rondo.float32)
+
+
+def random(*shape, seed=0):
+    return floats(np.random.default_rng(seed).normal(size=shape))
+
+
+def test_causal_weights_are_masked_before_the_softmax():
+    q, v = rondo.zeros(1, 3, 2), floats([[[3], [6], [9]]])
+    output, weights = F.attention_with_weights(q, q, v, is_causal=True)
+    assert_close(weights, [[[1, 0, 0], [1 / 2, 1 / 2, 0], [1 / 3, 1 / 3, 1 / 3]]])
+    assert_close(output, [[[3], [4.5], [6]]])
+
+
+def test_fused_attention_normalises_once_however_many_blocks_of_keys_there_are():
+    output = F.scaled_dot_product_attention(
+        random(1, 2, 65, 16), random(1, 2, 700, 16), rondo.ones(1, 2, 700, 16)
+    )
+    assert_close(output, np.ones((1, 2, 65, 16)))
+
+
+def test_fused_attention_gives_the_same_bits_on_every_run():
+    q, k, v = (random(2, 2, 200, 16, seed=seed).requires_grad_() for seed in range(3))
+
+    def run():
+        output = F.scaled_dot_product_attention(q, k, v, is_causal=True)
+        return np.stack(
+            [x.detach().numpy() for x in (output, *rondo.autograd.grad(output, (q, k, v), q.detach()))]
+        )
+
+    np.testing.assert_array_equal(run(), run())
+
+
+def test_running_whitening_statistics_use_the_whole_batch():
+    mean, variance = rondo.zeros(1), rondo.ones(1)
+    F.whiten(floats([[0], [2], [10]]), mean, variance, training=True, momentum=1.0)
+    assert_close(mean, [4.0])
+    assert_close(variance, [28.0])
+
+
+@pytest.mark.parametrize("experts", [1, 3, 5, 9])
+def test_a_mixture_has_any_number_of_experts(experts):
+    gains = rondo.arange(1, experts + 1).reshape(-1, 1, 1) * rondo.eye(3)
+    y = F.mixture_of_experts(rondo.ones(2, 3), F.route(rondo.zeros(2, experts)), gains)
+    assert_close(y, np.full((2, 3), 1 + (experts + 1) / 2))
+
+
+def test_the_router_does_not_see_later_tokens():
+    x, router, experts = random(6, 4), random(3, 4, seed=1), random(3, 4, 4, seed=2)
+    x.requires_grad_()
+    y = F.mixture_of_experts(x, F.route(F.linear(x, router), top_k=2), experts)
+    (gradient,) = rondo.autograd.grad(y[2].sum(), x)
+    assert gradient.numpy().any(axis=1).tolist() == [False, False, True, False, False, False]
+
+
+def test_the_fourier_transform_is_a_step_of_the_plan_and_no_detour_through_the_host(one_device):
+    program = rondo.compile(rondo.fft.rfft)
+    program(random(8))
+    spectrum = program(rondo.ones(8))
+    assert spectrum.device == one_device
+    assert "fft" in program.describe()
+    assert_close(spectrum, [[8.0, 0]] + [[0, 0]] * 4)
+
+
+def test_the_fourier_transform_turns_clockwise():
+    assert_close(rondo.fft.rfft(floats([0, 1, 0, 0])), [[1.0, 0], [0, -1], [-1, 0]])
+
+
+def test_circular_convolution_by_the_fourier_transform_shifts_forward():
+    (a, b), (c, d) = (rondo.fft.rfft(floats(x)).unbind(-1) for x in ([1, 2, 3, 4, 5], [0, 1, 0, 0, 0]))
+    assert_close(rondo.fft.irfft(rondo.stack([a * c - b * d, a * d + b * c], -1), n=5), [5.0, 1, 2, 3, 4])
+
+
+def test_layer_norms_gradient_is_right_for_a_weight_that_varies():
+    check(op("layer_norm", normal(3, 4), (4,), values([0.1, -2, 5, 0])))
+
+
+@pytest.mark.parametrize("shape", [(4, 1, 2), (3, 1, 64)])
+def test_batch_norms_variance_is_centred(shape):
+    # The squares of these need 27 bits.
+    signs = np.resize([-1.0, 1], shape)
+    mean, variance = rondo.zeros(1), rondo.zeros(1)
+    y = F.batch_norm(floats(10_000 + signs), mean, variance, training=True, momentum=1.0, eps=0.0)
+    assert_close(y, signs)
+    assert_close(variance, [signs.size / (signs.size - 1)])
+
+
+def test_label_smoothing_mixes_in_every_class():
+    loss = F.cross_entropy(floats([[0, 0, 10]]), rondo.tensor([2]), label_smoothing=0.1)
+    assert round(loss.item(), 3) == 0.667
+
+
+def test_softplus_turns_linear_where_beta_times_x_passes_the_threshold():
+    assert_close(F.softplus(floats([30]), beta=0.1), [10 * math.log1p(math.exp(3))])
+    assert_close(F.softplus(floats([0.5]), beta=4, threshold=1), [0.5])
+
+
+def test_the_contrastive_gradient_is_that_of_its_loss():
+    negatives = values([[0.9, 0.5], [-1, 0.2], [0.1, 1]])
+    check(
+        op(
+            "contrastive_loss",
+            values([[1.0, 0], [0, 1]]),
+            values([[0.2, 1], [1, 1]]),
+            negatives,
+            oracle=contrastive_loss,
+        )
+    )
+
+
+@pytest.mark.parametrize(
+    ("unit", "activated"), [(F.swiglu, 2 / (1 + math.exp(-2))), (F.geglu, 1 + math.erf(2**0.5)), (F.reglu, 2)]
+)
+def test_gated_units_activate_the_gate(unit, activated):
+    assert_close(unit(floats([2]), floats([-3])), [-3.0 * activated])
+    assert_close(unit(floats([-3, 2])), [-3.0 * activated])
+
+
+def test_ropes_two_layouts_are_one_rotation():
+    x = floats([[1, 2, 3, 4]])
+    c, s, fine_c, fine_s = math.cos(1), math.sin(1), math.cos(0.01), math.sin(0.01)
+    halves = np.array([[c - 3 * s, 2 * fine_c - 4 * fine_s, s + 3 * c, 2 * fine_s + 4 * fine_c]])
+    assert_close(F.rotary_embedding(x, 1), halves)
+    assert_close(F.rotary_embedding(x[:, [0, 2, 1, 3]], 1, interleaved=True), halves[:, [0, 2, 1, 3]])
+
+
+@pytest.mark.parametrize(("dtype", "levels", "zero"), [("q4_0", 16, 8), ("q5_0", 32, 16), ("q8_0", 256, 128)])
+def test_packed_weights_keep_the_order_of_their_bits(dtype, levels, zero):
+    codes = np.random.default_rng(0).permutation(np.arange(256) % levels).reshape(4, 64)
+    matrix = F.QuantizedMatrix(rondo.tensor(codes, dtype=rondo.uint8), floats(1), floats(zero))
+    assert matrix.format == dtype
+    np.testing.assert_array_equal(matrix.dequantize().numpy(), codes - zero)
+
+
+@pytest.mark.parametrize("width", [1, 3, 7, 9, 31, 33, 63, 65, 127, 129, 257])
+def test_no_width_is_special_to_a_reduction_lora_or_a_mixture(width):
+    x, ones = rondo.ones(3, width), rondo.ones(width, width)
+    assert_close(F.softmax(x, -1), np.full((3, width), 1 / width))
+    assert_close(F.lora_linear(x, ones, ones[:1], ones[:, :1], 2), np.full((3, width), 3.0 * width))
+    assert_close(F.mixture_of_experts(x, rondo.ones(3, 1), ones[None]), np.full((3, width), 1.0 + width))
+
+
+def test_no_finite_number_stands_in_for_infinity():
+    low = floats([[[-3e20, -2e20]]])
+    assert_close(F.max_pool1d(low, 2, 1, 1), [[[-3e20, -2e20, -2e20]]])
+    assert_close(F.masked_pool(low.mT, rondo.tensor([1, 0]), "max"), [[-3e20]])
+    assert_close(F.route(floats([-3e20, -2e20, -4e20]), top_k=2), [0.0, 1, 0])
+    q, k, v = floats([[1]]), floats([[-1e20], [0]]), floats([[5], [7]])
+    seen = rondo.tensor([True, False])
+    assert_close(F.attention_with_weights(q, k, v, seen)[0], [[5.0]])
+    assert_close(F.scaled_dot_product_attention(q, k, v, seen), [[5.0]])
+
+
+def test_a_batched_product_has_more_matrices_than_a_grid_has_workgroups_along_an_axis():
+    a, b = random(500, 500, 4, 5), random(500, 500, 5, 6, seed=1)
+    assert_close(a @ b, a.numpy().astype(np.float64) @ b.numpy())
