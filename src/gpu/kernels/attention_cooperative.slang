@@ -9,7 +9,7 @@ module attention_cooperative;
 
 __exported import expr;
 __exported import paged_cache;
-import matrices;
+import matrix_layout;
 
 public extern static const uint kPaddedWidth;  // kHeadWidth, rounded up to whole matrices.
 public extern static const uint kTileKeys;     // Divides the page size.
@@ -25,11 +25,7 @@ static const uint kStepKeys = 2 * kN;
 static const uint kPitch = kPaddedWidth / 8 + 1;
 static const uint kValues = kTileKeys * kPitch;   // In a stage, whose keys start at 0.
 static const uint kStageWords = 2 * kValues;
-// Each subgroup has a patch of [kM, kN] f32 or [kM, kStepKeys] f16.
 static const uint kPatches = kStages * kStageWords;
-static const uint kPatchPitch = kN / 4 + 1;
-static const uint kSharers = kLanes / kM;  // Threads that share a row of a patch.
-static const uint kOwnQuads = kN / 4 / kSharers;
 
 // One thread's words of a tile of keys and values. Those from `length` on are zeros, whatever their slots
 // hold.
@@ -79,36 +75,6 @@ struct Slice {
     }
     await_copies();
     barrier();
-  }
-}
-
-// A subgroup's patch, as one thread sees it: kOwnQuads quads of one row.
-struct Patch {
-  uint base, own;
-  uint column;  // The thread's first.
-
-  __init(uint thread) {
-    base = kPatches + thread / kLanes * kM * kPatchPitch;
-    column = thread % kSharers * kOwnQuads * 4;
-    own = base + thread % kLanes / kSharers * kPatchPitch + column / 4;
-  }
-
-  void put(Sums sums) {
-    subgroup_barrier();
-    store_sums(sums, base, kPatchPitch);
-    subgroup_barrier();
-  }
-
-  Sums get() {
-    subgroup_barrier();
-    return load_sums(base, kPatchPitch);
-  }
-
-  // The matrix that has each thread's value all along its row.
-  Sums broadcast(float value) {
-    subgroup_barrier();
-    UNROLL for (uint i = 0; i < kOwnQuads; i++) store_word(own + i, uint4(asuint(value)));
-    return get();
   }
 }
 
@@ -202,7 +168,7 @@ public struct Attention<Query : IExpr, After : IExpr> {
 
   // The rows of one sequence. Each thread gives its row's length, which is 0 for the others.
   Softmax scan(Left queries[kPaddedWidth / kK], uint sequence, uint kv_head, uint length, uint thread) {
-    let patch = Patch(thread);
+    let patch = Patch(kPatches, thread);
     let shortest = same_in_lanes(team_reduce<kLanes>(Reduction.MinUint, length, thread));
     let longest = same_in_lanes(team_reduce<kLanes>(Reduction.MaxUint, length, thread));
     let end = same_in_lanes(team_reduce<kThreads>(Reduction.MaxUint, length, thread));
@@ -240,7 +206,7 @@ public struct Attention<Query : IExpr, After : IExpr> {
   }
 
   void finish(Softmax softmax, uint row, bool writes, uint thread) {
-    let patch = Patch(thread);
+    let patch = Patch(kPatches, thread);
     patch.put(softmax.weights);
     float weight = 0;
     UNROLL for (uint i = 0; i < kOwnQuads; i++) weight += dot(asfloat(load_word(patch.own + i)), float4(1));
@@ -265,7 +231,7 @@ public struct Attention<Query : IExpr, After : IExpr> {
     let length = cache.length(token);
 
     Left queries[kPaddedWidth / kK];
-    load_queries(queries, row, Patch(thread));
+    load_queries(queries, row, Patch(kPatches, thread));
 
     // Sequences take turns, so that one's NaN cannot reach another. Padding counts as an empty one, beyond
     // the last.

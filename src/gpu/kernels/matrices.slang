@@ -2,6 +2,7 @@
 // from and stored to the tiles, which are shared memory; offsets and pitches count its 16-byte words.
 module matrices;
 
+import elements;
 import target;
 #if CUDA
 import cuda;
@@ -14,6 +15,8 @@ public extern static const uint kTileWords;
 public interface IOperand {
 #if !CUDA
   associatedtype Scalar : ICoopElement;
+  static Scalar narrow(float value);
+  static float widen(Scalar value);
 #endif
   static const bool kBf16;
   // Two values, the first in the low half. Packing rounds to nearest.
@@ -24,6 +27,8 @@ public interface IOperand {
 public struct F16Operand : IOperand {
 #if !CUDA
   public typealias Scalar = half;
+  public static half narrow(float value) { return half(value); }
+  public static float widen(half value) { return float(value); }
 #endif
   public static const bool kBf16 = false;
   public static uint pack(float2 values) { return pack_halves(values); }
@@ -37,11 +42,15 @@ public struct BF16Operand : IOperand {
   public static uint pack(float2 values) { return cuda.pack_bf16(values); }
 #else
   public typealias Scalar = BFloat16;
+  // NVIDIA's conversion truncates. So this adds half a step first, and leaves it nothing to round.
+  public static BFloat16 narrow(float value) {
+    let raised = fma(asfloat(asuint(value) & 0xFF800000), 1.0 / 256, value);
+    return BFloat16(asfloat(asuint(raised) & 0xFFFF0000));
+  }
+  public static float widen(BFloat16 value) { return float(value); }
   public static uint pack(float2 values) {
-    return spirv_asm {
-      %pair:$$vector<BFloat16, 2> = OpFConvert $values;
-      result:$$uint = OpBitcast %pair
-    };
+    let bits = BF16.narrow(asuint(values.xyxy));
+    return bits.x | bits.y << 16;
   }
 #endif
   public static float2 unpack(uint bits) { return asfloat(uint2(bits << 16, bits & 0xFFFF0000)); }
@@ -153,7 +162,7 @@ groupshared uint4 tiles[kTileWords];
 public typealias Left = CoopMat<Operand.Scalar, MemoryScope.Subgroup, kM, kK, CoopMatMatrixUse.MatrixA>;
 public typealias Right = CoopMat<Operand.Scalar, MemoryScope.Subgroup, kK, kN, CoopMatMatrixUse.MatrixB>;
 public typealias Sums = CoopMat<float, MemoryScope.Subgroup, kM, kN, CoopMatMatrixUse.MatrixAccumulator>;
-typealias HalfSums = CoopMat<Operand.Scalar, MemoryScope.Subgroup, kM, kN, CoopMatMatrixUse.MatrixAccumulator>;
+typealias HalfSums = CoopMat<half, MemoryScope.Subgroup, kM, kN, CoopMatMatrixUse.MatrixAccumulator>;
 
 public uint4 load_word(uint at) { return tiles[at]; }
 public void store_word(uint at, uint4 bits) { tiles[at] = bits; }
@@ -190,14 +199,49 @@ public void subgroup_barrier() {
 #endif
 }
 
+// Devices need not have sums of bf16, so these are stored in f32, and the threads round them.
+void store_rounded(Sums sums[2], uint at, uint pitch) {
+  static const uint kRowWords = kN / 8;
+  static const uint kCount = (kM * kRowWords + kLanes - 1) / kLanes;
+  uint4 words[2 * kCount];
+  UNROLL for (uint w = 0; w < 2 * kCount; w++) {
+    if (w % kCount == 0) {
+      store_sums(sums[w / kCount], at, pitch);
+      subgroup_barrier();
+    }
+    let index = (w % kCount * kLanes + WaveGetLaneIndex()) % (kM * kRowWords);
+    let from = at + index / kRowWords * pitch + index % kRowWords * 2;
+    words[w] = pack_operands(asfloat(tiles[from]), asfloat(tiles[from + 1]));
+    subgroup_barrier();
+  }
+  UNROLL for (uint w = 0; w < 2 * kCount; w++) {
+    let index = w % kCount * kLanes + WaveGetLaneIndex();
+    if (index >= kM * kRowWords) continue;
+    tiles[at + index / kRowWords * pitch + w / kCount * kRowWords + index % kRowWords] = words[w];
+  }
+}
+
 // Two sums side by side become left sides, by way of the subgroup's own words from `at`.
 public void round_to_left(Sums sums[2], out Left left[kLeftsInPair], uint at, uint pitch) {
   subgroup_barrier();
-  UNROLL for (uint j = 0; j < 2; j++) {
-    HalfSums(sums[j]).Store<CoopMatMatrixLayout.RowMajor>(tiles, at + j * kN / 8, pitch);
+  if (Operand.kBf16) {
+    store_rounded(sums, at, pitch);
+  } else {
+    UNROLL for (uint j = 0; j < 2; j++) {
+      HalfSums(sums[j]).Store<CoopMatMatrixLayout.RowMajor>(tiles, at + j * kN / 8, pitch);
+    }
   }
   subgroup_barrier();
   UNROLL for (uint k = 0; k < kLeftsInPair; k++) left[k] = load_left(at + k * kK / 8, pitch);
+}
+
+public float element_of(Left left, int e) { return Operand.widen(left[e]); }
+
+// Only for a device that lays the two out alike.
+public Left round_in_place(Sums sums) {
+  var left = Left(Operand.narrow(0));
+  for (int e = 0; e < Sums.GetLength(); e++) left[e] = Operand.narrow(sums[e]);
+  return left;
 }
 
 public void copy_word(uint at, Address from, uint offset, bool live) {
