@@ -22,6 +22,9 @@ import torch
 # The error allowed, relative to a value plus the usual size of those beside it. float32 has room for the
 # rounding of long sums and of elementary functions. A 16-bit result is computed in float32 and rounded a few times.
 TOLERANCES = {"float32": 64 * 2.0**-24, "float16": 4 * 2.0**-11, "bfloat16": 4 * 2.0**-8}
+# A gradient is a second pass over rounded results: that of tanh, 1 - y * y, keeps all of y's error however small
+# it is. Its own gradient multiplies that error by the large factors of the chain rule.
+STAGES = {"result": 1, "gradient": 4, "second gradient": 32}
 # Inputs are of size one, so results that are smaller than this have cancelled, and keep the error of their terms.
 LEAST_SCALE = 2.0**-4
 
@@ -213,9 +216,9 @@ def _evaluate(lib, case, tensors, weights_for, twice):
     return [[x.detach() for x in stage] for stage in stages]
 
 
-def assert_close(actual, expected, dtype="float32", *, extreme=False, what="the result"):
+def assert_close(actual, expected, dtype="float32", *, extreme=False, stage="result", number=0):
     """`actual` is a tensor of Rondo's, and `expected` anything that NumPy can read."""
-    actual, expected = actual.numpy(), np.asarray(expected)
+    actual, expected, what = actual.numpy(), np.asarray(expected), f"{stage} {number}"
     assert actual.shape == expected.shape, f"{what} has shape {actual.shape}, not {expected.shape}"
     if expected.dtype.kind != "f":
         np.testing.assert_array_equal(actual, expected, what, strict=True)
@@ -224,7 +227,7 @@ def assert_close(actual, expected, dtype="float32", *, extreme=False, what="the 
     expected = np.where(np.isfinite(nearest), expected, nearest)
     sizes = np.abs(expected[np.isfinite(expected) & (expected != 0)])
     scale = 1.0 if extreme or not sizes.size else max(np.sqrt(np.mean(sizes**2)), LEAST_SCALE)
-    tolerance = TOLERANCES[dtype]
+    tolerance = TOLERANCES[dtype] * STAGES[stage]
     np.testing.assert_allclose(
         actual.astype(np.float64), expected, tolerance, tolerance * scale, err_msg=what
     )
@@ -254,8 +257,10 @@ def check(case, variant=EAGER):
         [_upload(_spread_out(array) if variant.strided else array, variant.dtype) for array in arrays],
         [[_upload(w, variant.dtype) for w in stage] for stage in weights],
     )
-    for kind, ours, theirs in zip(("result", "gradient", "second gradient"), actual, expected, strict=False):
+    for kind, ours, theirs in zip(STAGES, actual, expected, strict=False):
         for number, (x, y) in enumerate(zip(ours, theirs, strict=True)):
             if y.is_floating_point():
                 assert x.dtype == getattr(rondo, variant.dtype), f"{kind} {number} is {x.dtype}"
-            assert_close(x, y.numpy(), variant.dtype, extreme=case.extreme, what=f"{kind} {number}")
+            assert_close(
+                x, y.numpy(force=True), variant.dtype, extreme=case.extreme, stage=kind, number=number
+            )

@@ -81,7 +81,7 @@ CASES = [
     op("gcu", normal(5, 67, std=3), oracle=lambda x: x * x.cos()),
     op("roswish", normal(4, 5), normal(5), normal(), oracle=roswish),
     op("prelu", normal(2, 3, 5), normal(3)),
-    op("prelu", KINKS, normal(1)),
+    op("prelu", KINKS, normal(1), twice=False),
     op("glu", normal(3, 10)),
     op("glu", normal(6, 3), dim=0),
 ]

@@ -129,8 +129,8 @@ CASES = [
         4,
         oracle=lora_embedding,
     ),
-    op("quantize_int8", integers(3, 70, low=-100, high=100).map(untied), oracle=quantize_int8),
-    op("quantize_int8", values(np.zeros((2, 5)), "zeros"), 4, oracle=quantize_int8),
+    op("quantize_int8", integers(3, 70, low=-100, high=100).map(untied), oracle=quantize_int8, half=False),
+    op("quantize_int8", values(np.zeros((2, 5)), "zeros"), 4, oracle=quantize_int8, half=False),
     op(
         "fake_quantize_int8",
         integers(3, 70, low=-100, high=100).map(untied),

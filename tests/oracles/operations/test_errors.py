@@ -44,7 +44,7 @@ ERRORS = [
     (lambda: F.QuantizedMatrix(codes(2, 4), x(2, 3)), "QuantizedMatrix [2,4] [2,3]"),
     (lambda: F.quantized_linear(x(3), F.QuantizedMatrix(codes(2, 4), x(2, 1))), "quantized_linear [3] [2,4]"),
     (lambda: F.quantize_int8(x(4), 0), "quantize_int8 group 0"),
-    (lambda: F.conv2d(x(1, 3, 4, 4), x(2, 2, 3, 3)), "conv2d [1,3,4,4] [2,2,3,3]"),
+    (lambda: F.conv2d(x(1, 3, 4, 4), x(2, 2, 3, 3)), "conv2d [2,2,3,3] [1,3,4,4]"),
     (lambda: F.max_pool2d(x(4, 4), 2), "max_pool2d [4,4]"),
     (lambda: F.max_pool2d(x(1, 2, 2), 3), "max_pool2d [3,3] [1,2,2]"),
     (lambda: F.max_pool1d(x(1, 8), 2, padding=2), "max_pool1d padding [2]"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from rondo._attention import scaled_dot_product_attention
 from rondo._C import functional as _core
 from rondo._C.functional import AttentionCache
 from rondo._tensor import Tensor
@@ -19,6 +20,7 @@ __all__ = [
     "rope",
     "rope_tables",
     "rotary_embedding",
+    "scaled_dot_product_attention",
     "sinusoidal_positions",
     "split_heads",
 ]
