@@ -11,6 +11,7 @@ from rondo import autograd as autograd
 from rondo import cuda as cuda
 from rondo import linalg as linalg
 from rondo import nn as nn
+from rondo import optim as optim
 from rondo import utils as utils
 from rondo._arithmetic import *
 from rondo._autograd import *
@@ -31,6 +32,7 @@ from rondo._matrices import *
 from rondo._printing import set_printoptions as set_printoptions
 from rondo._random import *
 from rondo._reductions import *
+from rondo._serialization import *
 from rondo._shapes import *
 from rondo._tensor import Tensor as Tensor
 from rondo._tensor import is_floating_point as is_floating_point

@@ -3,6 +3,7 @@
 from rondo._autograd import Setting
 from rondo._C import autograd as _native
 from rondo._C import dtype as DType
+from rondo._grad_scaler import GradScaler as GradScaler
 
 
 class autocast(Setting):

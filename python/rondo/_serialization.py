@@ -1,0 +1,56 @@
+"""Checkpoints, as safetensors."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+import rondo
+from rondo._C import ops
+from rondo._C import serialize as _serialize
+from rondo._conversion import DeviceLike
+from rondo._tensor import Tensor
+
+__all__ = ["get_rng_state", "load", "save", "set_rng_state"]
+
+
+def save(obj: object, f: str | os.PathLike[str]) -> None:
+    """Writes tensors and plain values, in any nest of dicts, lists and tuples.
+
+    If the process dies or the disk fills, the file still holds what it held before.
+    """
+    _serialize.save(obj, os.fspath(f))
+
+
+def load(f: str | os.PathLike[str], map_location: DeviceLike = None, *, weights_only: bool = True) -> Any:
+    """Reads what `save` wrote, or any other safetensors file as a dict of tensors.
+
+    A file holds no code, so it loads the same whatever `weights_only` allows.
+    """
+    os.stat(f)  # Scripts catch FileNotFoundError to start afresh.
+    return _serialize.load(os.fspath(f), map_location)
+
+
+def get_rng_state(device: DeviceLike = None) -> Tensor:
+    """All that decides the device's next random numbers: dropout's masks, and a DataLoader's order."""
+    return ops.get_rng_state(rondo.get_default_device() if device is None else device)
+
+
+def set_rng_state(new_state: Tensor, device: DeviceLike = None) -> None:
+    device = rondo.get_default_device() if device is None else device
+    ops.set_rng_state(new_state.to(device), device)
+
+
+def adopt(value: Any) -> Any:
+    """The same nest, with each array of NumPy or PyTorch as a tensor."""
+    if isinstance(value, Mapping):
+        return {key: adopt(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        items = [adopt(item) for item in value]
+        return items if isinstance(value, list) else tuple(items)
+    if hasattr(value, "__array__") and not isinstance(value, Tensor | np.generic):
+        return rondo.tensor(value)
+    return value

@@ -1,0 +1,7 @@
+"""Optimisers and schedules."""
+
+from rondo.optim import lr_scheduler as lr_scheduler
+from rondo.optim.algorithms import SGD as SGD
+from rondo.optim.algorithms import Adam as Adam
+from rondo.optim.algorithms import AdamW as AdamW
+from rondo.optim.optimizer import Optimizer as Optimizer
