@@ -4,9 +4,11 @@
 #include <array>
 #include <limits>
 
+#include "base/arithmetic.h"
 #include "base/fail.h"
 #include "graph/calls/convolution.h"
 #include "rondo/autograd.h"
+#include "rondo/ops.h"
 #include "tensor/access.h"
 
 namespace rondo {
@@ -43,12 +45,63 @@ graph::NodePtr convolution_node(std::string_view op, Convolution c, const Tensor
   return graph::reshape(graph::call(std::make_shared<Convolution>(c), {node(first), node(second)})[0], shape);
 }
 
+// Along a strided axis, place m * stride + a of the padded input meets only the taps t * stride + a. Each
+// such phase a is a channel of a convolution with a stride of 1.
+struct Phases {
+  explicit Phases(const Convolution::Axis& axis) : dense(axis) {
+    if (axis.dilation != 1 || axis.stride > axis.input) return;
+    period = axis.stride;
+    count = std::min(period, axis.taps);
+    skipped = axis.padding % period;
+    dense = {.input = ceil_div(skipped + axis.input, period),
+             .output = axis.output,
+             .taps = ceil_div(axis.taps, period),
+             .padding = axis.padding / period};
+  }
+
+  Convolution::Axis dense;
+  int64_t period = 1;
+  int64_t count = 1;    // Of the phases that have taps.
+  int64_t skipped = 0;  // Places before the input's first.
+};
+
+Tensor padded_to(const Tensor& x, int axis, int64_t size) {
+  return x.size(axis) == size ? x : pad(x, axis, 0, size - x.size(axis));
+}
+
+// An input gradient by phases. A kernel that gathers would otherwise multiply mostly by zeros.
+graph::NodePtr phased_gradient_node(std::string_view op, const Convolution& c, const Tensor& y,
+                                    const Tensor& w) {
+  const Phases down(c.down);
+  const Phases across(c.across);
+  if (down.period * across.period == 1 || y.numel() == 0 || w.numel() == 0)
+    return convolution_node(op, c, y, w);
+  Convolution dense = c;
+  dense.inputs *= down.count * across.count;
+  dense.down = down.dense;
+  dense.across = across.dense;
+  const Tensor filters =
+      padded_to(padded_to(w, 2, dense.down.taps * down.count), 3, dense.across.taps * across.count)
+          .reshape({-1, dense.down.taps, down.count, dense.across.taps, across.count})
+          .permute({0, 2, 4, 1, 3})
+          .reshape({-1, dense.inputs, dense.down.taps, dense.across.taps});
+  const Tensor phases = tensor_of(convolution_node(op, dense, y, filters), y.device())
+                            .reshape({-1, down.count, across.count, dense.down.input, dense.across.input})
+                            .permute({0, 3, 1, 4, 2});
+  return node_of(
+      padded_to(padded_to(phases, 2, down.period), 4, across.period)
+          .reshape({c.batch, -1, dense.down.input * down.period, dense.across.input * across.period})
+          .slice(2, down.skipped, down.skipped + c.down.input)
+          .slice(3, across.skipped, across.skipped + c.across.input));
+}
+
 // One mode, of arrays with four axes, plus a bias [channels, 1, 1] or none.
 Tensor convolve(std::string_view op, Convolution c, ConvolutionMode mode, const Tensor& first,
                 const Tensor& second, const Tensor& bias = {}) {
   c.mode = mode;
   const auto forward = [&] {
-    graph::NodePtr y = convolution_node(op, c, first, second);
+    graph::NodePtr y = mode == ConvolutionMode::InputGradient ? phased_gradient_node(op, c, first, second)
+                                                              : convolution_node(op, c, first, second);
     if (bias.defined()) y = graph::apply(Op::Add, {y, operand_node(op, bias, DType::F32, y->shape)});
     return std::vector{tensor_of(graph::cast(y, first.dtype()), first.device())};
   };

@@ -87,13 +87,13 @@ Case product(bool gated, DType type, int64_t rows, int64_t outputs, int64_t inne
 
 // Adds up link(first, second). As in training, small operands stay in the cache. Each link has its own copy
 // of the first, since equal links would become one.
-Case training_chain(const Shape& first, const Shape& second, int64_t flops, ChainLimits limits,
+Case training_chain(DType type, const Shape& first, const Shape& second, int64_t flops, ChainLimits limits,
                     const std::function<Tensor(const Tensor&, const Tensor&)>& link) {
   const int64_t links =
       std::min(links_for(limits, 4 * numel(first), flops), numel(first) > kMiB ? 3 : kTrainingLinks);
   std::vector<Tensor> firsts(links);
-  for (Tensor& copy : firsts) copy = computed(randn(first));
-  const Tensor other = computed(randn(second));
+  for (Tensor& copy : firsts) copy = computed(randn(first).to(type));
+  const Tensor other = computed(randn(second).to(type));
   const Shape shape = link(firsts[0], other).shape();
   const Tensor start = computed(randn(shape));
   const auto chain = [=](int64_t count) {
@@ -101,7 +101,8 @@ Case training_chain(const Shape& first, const Shape& second, int64_t flops, Chai
     for (int64_t i = 0; i < count; ++i) x = x + link(firsts[i], other);
     return x;
   };
-  return {chain, start, shape, links, 4 * (numel(first) + numel(second) + 2 * numel(shape)), flops};
+  return {chain, start, shape, links, byte_size(type, numel(first) + numel(second)) + 8 * numel(shape),
+          flops};
 }
 
 Case dense(const std::string& layout, int64_t batch, int64_t rows, int64_t outputs, int64_t inner,
@@ -110,30 +111,31 @@ Case dense(const std::string& layout, int64_t batch, int64_t rows, int64_t outpu
     fail("unknown layout '{}'", layout);
   const bool left = layout[0] == 't';
   const bool right = layout[1] == 't';
-  return training_chain({batch, left ? inner : rows, left ? rows : inner},
+  return training_chain(DType::F32, {batch, left ? inner : rows, left ? rows : inner},
                         {batch, right ? outputs : inner, right ? inner : outputs},
                         2 * batch * rows * outputs * inner, limits, [=](const Tensor& a, const Tensor& b) {
                           return matmul(left ? a.transpose(1, 2) : a, right ? b.transpose(1, 2) : b);
                         });
 }
 
-Case convolution(const std::string& mode, const Shape& x, int64_t outputs, int64_t taps, int64_t stride,
-                 int64_t groups, ChainLimits limits) {
+Case convolution(const std::string& mode, DType type, const Shape& x, int64_t outputs, int64_t taps,
+                 int64_t stride, int64_t groups, ChainLimits limits) {
   const ConvOptions options = {.stride = {stride}, .padding = {taps / 2}, .groups = groups};
   const Shape w = {outputs, x[1] / std::max<int64_t>(groups, 1), taps, taps};
   const Shape y = conv2d(empty(x), empty(w), {}, options).shape();
   const int64_t flops = 2 * numel(y) * w[1] * taps * taps;
   if (mode == "y") {
-    return training_chain(x, w, flops, limits,
+    return training_chain(type, x, w, flops, limits,
                           [=](const Tensor& a, const Tensor& b) { return conv2d(a, b, {}, options); });
   }
   if (mode != "dx" && mode != "dw") fail("unknown mode '{}'", mode);
   const bool of_input = mode == "dx";
-  return training_chain(y, of_input ? w : x, flops, limits, [=](const Tensor& gradient, const Tensor& known) {
-    const Tensor leaf = empty(of_input ? x : w).requires_grad_();
-    const Tensor output = conv2d(of_input ? leaf : known, of_input ? known : leaf, {}, options);
-    return grad({output}, {leaf}, {.grad_outputs = {gradient}})[0];
-  });
+  return training_chain(
+      type, y, of_input ? w : x, flops, limits, [=](const Tensor& gradient, const Tensor& known) {
+        const Tensor leaf = empty(of_input ? x : w, type).requires_grad_();
+        const Tensor output = conv2d(of_input ? leaf : known, of_input ? known : leaf, {}, options);
+        return grad({output}, {leaf}, {.grad_outputs = {gradient}})[0];
+      });
 }
 
 Case attention(int64_t tokens, int64_t heads, int64_t kv_heads, int64_t width, int64_t depth,
@@ -213,9 +215,9 @@ Case make_case(const std::string& text, ChainLimits limits) {
     return product(parts[0] == "gated", parse_dtype(parts[1]), number(2), number(3), number(4), limits);
   if (parts[0] == "dense" && parts.size() == 6)
     return dense(parts[1], number(2), number(3), number(4), number(5), limits);
-  if (parts[0] == "conv" && parts.size() == 9) {
-    return convolution(parts[1], {number(2), number(3), number(5), number(5)}, number(4), number(6),
-                       number(7), number(8), limits);
+  if (parts[0] == "conv" && parts.size() == 10) {
+    return convolution(parts[1], parse_dtype(parts[2]), {number(3), number(4), number(6), number(6)},
+                       number(5), number(7), number(8), number(9), limits);
   }
   if (parts[0] == "attention" && parts.size() == 6)
     return attention(number(1), number(2), number(3), number(4), number(5), limits);

@@ -45,6 +45,13 @@ TEST_P(Convolution, FewChannels) {
   share(all_modes(random_, {{3, 6, 9, 8}, {12, 1, 3, 3}, {.padding = {1}, .groups = 6}}));
 }
 
+TEST_P(Convolution, SixteenBits) {
+  if (is_software() && GetParam().limits != gpu::VulkanLimits::Native) GTEST_SKIP() << "it has no matrices";
+  sweep(all_modes(random_, {{5, 18, 9, 7}, {21, 18, 3, 2}, {.padding = {1}}, F16}));
+  if (is_software()) return;
+  sweep(all_modes(random_, {{6, 70, 12, 12}, {136, 70, 3, 3}, {.stride = {2}, .padding = {1}}, BF16}));
+}
+
 TEST_P(Convolution, TransposedWithRowsThatNothingReaches) {
   if (is_software()) GTEST_SKIP() << "the input gradient has the same kernel";
   check({"stride 3 and 2 taps",
@@ -81,7 +88,7 @@ TEST_P(Convolution, AwkwardLayers) {
            {{3, 6, 9, 9}, {6, 1, 3, 3}, {.padding = {1}, .groups = 6}},
            {{2, 3, 17, 16}, {9, 3, 7, 7}, {.stride = {2}, .padding = {3}}},
            {{4, 37}, {6, 2, 4}, {.dilation = {3}, .groups = 2, .same_padding = true}},
-           {{2, 9, 8, 8}, {17, 9, 3, 3}, {.padding = {1}}, F16},
+           {{2, 3, 17, 18}, {9, 3, 4, 4}, {.stride = {4}}},
            {{2, 4, 7, 9}, {8, 1, 2, 3}, {.stride = {2, 1}, .groups = 4}, BF16},
        }) {
     check(all_modes(random_, layer));

@@ -25,6 +25,26 @@ TEST_F(Convolutions, SlideTheFilterUnflipped) {
       ElementsAre(1, 20, 2, 30, 3, 40, 4));
 }
 
+// The input gradient of a strided convolution is rearranged into phases. Small integers keep these sums
+// exact.
+TEST_F(Convolutions, TheInputGradientIsTheAdjoint) {
+  const auto integers = [](const Shape& shape) { return floor(rand(shape) * 9) - 4; };
+  manual_seed(1);
+  for (const int64_t taps : {1, 2, 3, 5}) {
+    for (const int64_t stride : {2, 3, 9}) {
+      for (const int64_t padding : {0, 1, 4}) {
+        const Tensor x = integers({2, 4, 7, 8}).requires_grad_();
+        const Tensor y = conv2d(
+            x, integers({6, 2, taps, 3}), {},
+            {.stride = {stride, 2}, .padding = {padding, 1}, .dilation = {1, 1 + taps % 2}, .groups = 2});
+        const Tensor total = sum(y * integers(y.shape()));
+        EXPECT_EQ(sum(grad({total}, {x})[0] * x).item(), total.item())
+            << taps << " taps, stride " << stride << ", padding " << padding;
+      }
+    }
+  }
+}
+
 TEST_F(Convolutions, AnEmptyBatchHasAWeightGradientOfZero) {
   const Tensor weight = ones({2, 1, 1, 1}).requires_grad_();
   const Tensor y = conv2d(empty({0, 1, 5, 4}), weight, {}, {.stride = {2}});

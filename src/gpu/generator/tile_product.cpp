@@ -18,7 +18,8 @@ class TileProductWriter {
       : context_(context),
         product_(product),
         sizes_(product.sizes),
-        tiling_(choose_tiling(context, sizes_)) {}
+        on_matrices_(product.matrix_operand ? choose_matrix_tiling(context, sizes_) : std::nullopt),
+        tiling_(on_matrices_ ? *on_matrices_ : choose_tiling(context, sizes_)) {}
 
   std::vector<Launch> launches() const {
     if (tiling_.parts == 1) return {multiply()};
@@ -26,14 +27,19 @@ class TileProductWriter {
   }
 
  private:
-  KernelWriter start(int64_t threads) const {
-    KernelWriter kernel(context_, product_.module, threads);
+  KernelWriter start(std::string_view module, int64_t threads) const {
+    KernelWriter kernel(context_, module, threads);
     if (product_.constants) product_.constants(kernel);
     return kernel;
   }
 
   Launch multiply() const {
-    KernelWriter kernel = start(tiling_.threads);
+    KernelWriter kernel = start(on_matrices_ ? "convolution_cooperative" : product_.module, tiling_.threads);
+    if (on_matrices_) {
+      kernel.matrix_constants(tiling_.shared_quads);
+      if (product_.matrix_operand == DType::BF16)
+        kernel.declare("export struct Operand : IOperand = BF16Operand;\n");
+    }
     kernel.start_early(static_cast<int>(65536 / (tiling_.resident * tiling_.threads)));
     if (context_.tuning.tiled_keep == 1) kernel.keep_device();
     kernel.constant("kTileRows", tiling_.rows);
@@ -65,11 +71,12 @@ class TileProductWriter {
       const std::string right = product_.right(kernel, i);
       const std::string sums = split ? part(kernel, i, "entry") : product_.sums(kernel, i);
       calls.push_back(
-          fmt::format("let entry = index / {0};\n    let batch = {1};\n    multiply_tile({2}, {3}, {4}, "
+          fmt::format("let entry = index / {0};\n    let batch = {1};\n    {7}({2}, {3}, {4}, "
                       "uint2({5}), uint2({6}), "
                       "index % {0}, thread);",
                       count, is_single() ? "0u" : "entry / " + parts, left, right, sums,
-                      write_sizes(kernel, {sizes_.rows, outputs}), span));
+                      write_sizes(kernel, {sizes_.rows, outputs}), span,
+                      on_matrices_ ? "multiply_on_matrices" : "multiply_tile"));
       workgroups.push_back(sizes_.batch * tiling_.parts * tiles);
     }
     return finish(kernel, calls, workgroups);
@@ -86,7 +93,7 @@ class TileProductWriter {
            quads * team < 512 * int64_t{context_.tuning.multiprocessors})
       team *= 2;
 
-    KernelWriter kernel = start(kThreads);
+    KernelWriter kernel = start(product_.module, kThreads);
     std::vector<std::string> calls;
     std::vector<int64_t> workgroups;
     for (size_t i = 0; i < sizes_.rights.size(); ++i) {
@@ -129,6 +136,7 @@ class TileProductWriter {
   const Context& context_;
   const TileProduct& product_;
   const ProductSizes& sizes_;
+  std::optional<Tiling> on_matrices_;
   Tiling tiling_;
 };
 

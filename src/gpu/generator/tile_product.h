@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,6 +15,8 @@ namespace rondo::gpu {
 struct TileProduct {
   std::string_view module;
   ProductSizes sizes;
+  // The type of both sides, if they are IRawSides that the device's matrices take.
+  std::optional<DType> matrix_operand;
   std::function<void(KernelWriter&)> constants;                   // The module's own, if any.
   std::function<std::string(KernelWriter&)> left;                 // An ISide.
   std::function<std::string(KernelWriter&, size_t right)> right;  // An ISide.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "gpu/generator/launch.h"
@@ -48,5 +49,9 @@ struct Tiling {
 // The tiling that a model of the device finds quickest. With sizes given at run time, it picks from two
 // tiles.
 Tiling choose_tiling(const Context& context, const ProductSizes& sizes);
+
+// One for kernels/convolution_cooperative.slang, where a thread's rows and outputs are a subgroup's. Nothing,
+// if the product would leave most of the matrices empty.
+std::optional<Tiling> choose_matrix_tiling(const Context& context, const ProductSizes& sizes);
 
 }  // namespace rondo::gpu

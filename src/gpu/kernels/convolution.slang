@@ -69,8 +69,15 @@ bool4 live_channels(uint first, uint channels) {
   return channels % 4 == 0 ? bool4(first < channels) : live_columns(first, channels);
 }
 
+// A side whose units, for a 16-bit type, can go to cooperative matrices as they are.
+public interface IRawSide : ISide {
+  uint2 halves(Unit unit);
+}
+
+uint2 joined_halves(uint4 bits) { return bits.xz | bits.yw << 16; }
+
 // One group's filters. A row is a channel of the result.
-public struct FilterSide<T : IElement> : ISide {
+public struct FilterSide<T : IElement> : IRawSide {
   public typealias Unit = uint4;
   public static const bool kAlongInner = true, kThreadsAlongInner = true;
   public static const uint kQuads = 1;
@@ -86,10 +93,11 @@ public struct FilterSide<T : IElement> : ISide {
     return elements.spaced(element(row, quad.x, quad.y), channel_stride, live_channels(quad.x, channels));
   }
   public float4 decode(uint4 unit, uint quad) { return Raw<T>.widen(unit); }
+  public uint2 halves(uint4 unit) { return joined_halves(unit); }
 }
 
 // A row is a pixel of the result.
-public struct WindowSide<T : IElement> : ISide {
+public struct WindowSide<T : IElement> : IRawSide {
   public typealias Unit = uint4;
   public static const bool kAlongInner = true, kThreadsAlongInner = false;
   public static const uint kQuads = 1;
@@ -106,6 +114,7 @@ public struct WindowSide<T : IElement> : ISide {
                                    source.pixels, and(bool4(inside), live_channels(quad.x, source.channels)));
   }
   public float4 decode(uint4 unit, uint quad) { return Raw<T>.widen(unit); }
+  public uint2 halves(uint4 unit) { return joined_halves(unit); }
 }
 
 // An expression over [batch * groups * channels, pixels].
@@ -122,7 +131,7 @@ public struct IntoPlanes<After : IExpr> : ISums {
 }
 
 // The weight gradient's left side. A row is a channel of y.
-public struct PlaneSide<T : IElement> : ISide {
+public struct PlaneSide<T : IElement> : IRawSide {
   public typealias Unit = uint4;
   public static const bool kAlongInner = true, kThreadsAlongInner = true;
   public static const uint kQuads = 1;
@@ -141,10 +150,11 @@ public struct PlaneSide<T : IElement> : ISide {
     return bits;
   }
   public float4 decode(uint4 unit, uint quad) { return Raw<T>.widen(unit, has_runs()); }
+  public uint2 halves(uint4 unit) { return has_runs() ? unit.xy : joined_halves(unit); }
 }
 
 // Its right side. A row is a channel of x and a tap.
-public struct TapSide<T : IElement> : ISide {
+public struct TapSide<T : IElement> : IRawSide {
   public typealias Unit = uint4;
   public static const bool kAlongInner = false, kThreadsAlongInner = true;
   public static const uint kQuads = 1;
@@ -168,6 +178,7 @@ public struct TapSide<T : IElement> : ISide {
     return bits;
   }
   public float4 decode(uint4 unit, uint quad) { return Raw<T>.widen(unit); }
+  public uint2 halves(uint4 unit) { return joined_halves(unit); }
 }
 
 // For groups with too few channels to fill a tile: one thread slides kChannels filters over a quad of pixels,
@@ -185,22 +196,24 @@ public void slide_directly<let kChannels : uint, T : IElement, After : IExpr>(
     positions[i] = in_one_row ? windows.position_of(at.y) + uint2(0, i) : windows.position_of(at.y + i);
   }
 
+  // Taps that are unrolled together.
+  static const uint kRun = kTaps <= 9 ? kTaps : kTapsAcross <= 7 ? kTapsAcross : 1;
+  let last_filter = filters.rows % kChannels == 0 ? kChannels - 1 : filters.rows - 1 - first_channel;
   for (uint channel = 0; channel < source.channels; channel++) {
-    let plane = source.row(at.x, channel) * source.pixels;
-    for (uint tap_row = 0; tap_row < kTapsDown; tap_row++) {
-      for (uint tap_column = 0; tap_column < kTapsAcross; tap_column++) {
-        let tap = tap_row * kTapsAcross + tap_column;
+    let plane = windows.elements.from(source.row(at.x, channel) * source.pixels);
+    for (uint first = 0; first < kTaps; first += kRun) {
+      let weights = filters.elements.from(filters.element(first_channel, channel, first));
+      UNROLL for (uint tap = 0; tap < kRun; tap++) {
         uint4 bits;
         [ForceUnroll] for (uint i = 0; i < 4; i++) {
           uint pixel;
-          let inside = windows.reaches(positions[i], tap, pixel);
-          let loaded = windows.elements.one(plane + (inside ? pixel : 0));
+          let inside = windows.reaches(positions[i], first + tap, pixel);
+          let loaded = plane.one(inside ? pixel : 0);
           bits[i] = inside ? loaded : 0;
         }
         let values = Raw<T>.widen(bits);
         [ForceUnroll] for (uint c = 0; c < kChannels; c++) {
-          let weight = filters.elements.one(filters.element(first_channel + c, channel, tap));
-          sums[c] += Raw<T>.widen(uint4(weight)).x * values;
+          sums[c] += Raw<T>.widen(uint4(weights.one(min(c, last_filter) * filters.row_stride + tap))).x * values;
         }
       }
     }

@@ -51,6 +51,18 @@ public interface ISums {
   void write(Pair sums);
 }
 
+// The row and column of a thread's item i, in a grid that the workgroup covers in order. Where it can, this
+// shows the compiler that a thread keeps to one column.
+public uint2 share_of<let kColumns : uint>(uint i, uint thread) {
+  if (kThreads % kColumns == 0) return uint2(thread / kColumns + i * (kThreads / kColumns), thread % kColumns);
+  return uint2((i * kThreads + thread) / kColumns, (i * kThreads + thread) % kColumns);
+}
+
+public uint2 tile_corner(uint2 size, uint tile) {
+  let tiles_down = (size.x + kTileRows - 1) / kTileRows;
+  return uint2(tile % tiles_down * kTileRows, tile / tiles_down * kTileOutputs);
+}
+
 // One thread's share of a stage of one side.
 struct Stager<S : ISide, let kRows : uint> {
   static const uint kUnitsDown = S.kAlongInner ? kRows : kRows / 4;
@@ -68,11 +80,9 @@ struct Stager<S : ISide, let kRows : uint> {
 
   static bool has(uint i, uint thread) { return (i + 1) * kThreads <= kUnits || i * kThreads + thread < kUnits; }
 
-  // Of unit i: how many lie above it, and before it. Where it can, this shows the compiler that a thread's
-  // units share one of the two.
+  // Of unit i: how many lie above it, and before it.
   static uint2 place(uint i, uint thread) {
-    let at = kThreads % kMinor == 0 ? uint2(thread / kMinor + i * (kThreads / kMinor), thread % kMinor)
-                                    : uint2((i * kThreads + thread) / kMinor, (i * kThreads + thread) % kMinor);
+    let at = share_of<kMinor>(i, thread);
     return S.kThreadsAlongInner ? at : at.yx;
   }
 
@@ -173,7 +183,7 @@ void multiply_stage<L : ISide, R : ISide>(inout SquareSums sums[kSquaresDown * k
 
 // Adds the slices' sums, and hands them on with neighbouring threads at neighbouring columns. The result's
 // expression appears only once, however large it is.
-void finish_tile<Sums : ISums>(SquareSums sums[kSquaresDown * kSquaresAcross], Sums result, uint2 size,
+void finish_tile<Result : ISums>(SquareSums sums[kSquaresDown * kSquaresAcross], Result result, uint2 size,
                                uint2 corner, Seat seat, uint thread) {
   static const uint kRowQuads = kTileOutputs / 4;
   static const uint kSliceQuads = kPassRows * kDown * kRowQuads;
@@ -188,17 +198,17 @@ void finish_tile<Sums : ISums>(SquareSums sums[kSquaresDown * kSquaresAcross], S
       }
     }
     barrier();
-    [loop] for (uint at = thread * Sums.kQuads; at < kSliceQuads; at += kThreads * Sums.kQuads) {
+    [loop] for (uint at = thread * Result.kQuads; at < kSliceQuads; at += kThreads * Result.kQuads) {
       let r = pass * kPassRows + at / kRowQuads / kDown;
       let row = corner.x + (r / 4 * kDown + at / kRowQuads % kDown) * 4 + r % 4;
       let column = corner.y + at % kRowQuads * 4;
       if (row >= size.x || column >= size.y) continue;
       var cursor = result;
       cursor.seek(row, column);
-      var total = Pair(staged[at], staged[at + Sums.kQuads - 1]);
+      var total = Pair(staged[at], staged[at + Result.kQuads - 1]);
       for (uint slice = 1; slice < kSlices; slice++) {
         total.first += load_staged(at, slice * kSliceQuads);
-        total.second += load_staged(at, slice * kSliceQuads + Sums.kQuads - 1);
+        total.second += load_staged(at, slice * kSliceQuads + Result.kQuads - 1);
       }
       cursor.write(total);
     }
@@ -207,10 +217,9 @@ void finish_tile<Sums : ISums>(SquareSums sums[kSquaresDown * kSquaresAcross], S
 
 // One tile of a result of `size` rows and columns, summed over the inner values from span.x up to span.y. That
 // is whole stages, or ends where the sides do.
-public void multiply_tile<L : ISide, R : ISide, Sums : ISums>(L left, R right, Sums result, uint2 size,
+public void multiply_tile<L : ISide, R : ISide, Result : ISums>(L left, R right, Result result, uint2 size,
                                                               uint2 span, uint tile, uint thread) {
-  let tiles_down = (size.x + kTileRows - 1) / kTileRows;
-  let corner = uint2(tile % tiles_down * kTileRows, tile / tiles_down * kTileOutputs);
+  let corner = tile_corner(size, tile);
   let seat = Seat(thread);
   SquareSums sums[kSquaresDown * kSquaresAcross];
   [ForceUnroll] for (uint i = 0; i < kSquaresDown * kSquaresAcross; i++) sums[i] = SquareSums();
@@ -249,18 +258,18 @@ public struct Part : ISums {
 }
 
 // Adds the parts in a fixed order. kTeam threads share each sum, a workgroup apart from its neighbours'.
-public void add_parts<let kTeam : uint, Sums : ISums>(Part part, uint parts, Sums result, uint rows,
+public void add_parts<let kTeam : uint, Result : ISums>(Part part, uint parts, Result result, uint rows,
                                                       uint workgroup, uint thread) {
   static const uint kWidth = kThreads / kTeam;
   let quads = rows * part.row_quads;
-  let wanted = (workgroup * kWidth + thread % kWidth) * Sums.kQuads;
-  let at = min(wanted, quads - Sums.kQuads);
+  let wanted = (workgroup * kWidth + thread % kWidth) * Result.kQuads;
+  let at = min(wanted, quads - Result.kQuads);
   let writes = thread < kWidth && wanted < quads;
   var cursor = result;
   if (writes) cursor.seek(at / part.row_quads, at % part.row_quads * 4);
 
-  float4 totals[Sums.kQuads];
-  [ForceUnroll] for (uint q = 0; q < Sums.kQuads; q++) {
+  float4 totals[Result.kQuads];
+  [ForceUnroll] for (uint q = 0; q < Result.kQuads; q++) {
     totals[q] = 0;
     for (uint first = thread / kWidth; first < parts; first += 4 * kTeam) {
       float4 terms[4];
@@ -277,7 +286,7 @@ public void add_parts<let kTeam : uint, Sums : ISums>(Part part, uint parts, Sum
     barrier();
     for (uint i = 1; writes && i < kTeam; i++) totals[q] += staged[thread + i * kWidth];
   }
-  if (writes) cursor.write(Pair(totals[0], totals[Sums.kQuads - 1]));
+  if (writes) cursor.write(Pair(totals[0], totals[Result.kQuads - 1]));
 }
 
 // Elements of T, loaded now and widened later.
@@ -286,12 +295,14 @@ public struct Raw<T : IElement> {
 
   public uint one(uint at) { return T.kBytes == 2 ? address.load16(at * 2) : address.load32(at * 4); }
 
+  public Raw<T> from(uint at) { return { address.advanced(at * T.kBytes) }; }
+
   // Those of four elements, `step` apart, that are wanted. The others are zeros.
   public uint4 spaced(uint at, uint step, bool4 wanted) {
-    let from = Raw<T>(address.advanced(at * T.kBytes));
+    let first = from(at);
     uint4 bits = 0;
     [ForceUnroll] for (uint i = 0; i < 4; i++) {
-      if (wanted[i]) bits[i] = from.one(i * step);
+      if (wanted[i]) bits[i] = first.one(i * step);
     }
     return bits;
   }

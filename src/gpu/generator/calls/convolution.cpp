@@ -43,9 +43,12 @@ class ConvolutionWriter {
   };
 
   TileProduct product(ProductSizes sizes) const {
-    return {.module = "convolution", .sizes = std::move(sizes), .constants = [this](KernelWriter& kernel) {
-              write_constants(kernel);
-            }};
+    TileProduct product = {.module = "convolution", .sizes = std::move(sizes)};
+    product.constants = [this](KernelWriter& kernel) { write_constants(kernel); };
+    const DType type = context_.plan.buffers[step_.inputs[0].buffer].type;
+    if (type == DType::F16 || (type == DType::BF16 && context_.capabilities.bf16_matrices))
+      product.matrix_operand = type;
+    return product;
   }
 
   TileProduct slide() const {
