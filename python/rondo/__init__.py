@@ -24,6 +24,7 @@ from rondo._C import set_default_device as set_default_device
 from rondo._C.elementwise import *
 from rondo._compile import *
 from rondo._conversion import from_numpy as from_numpy
+from rondo._convolution import *
 from rondo._creation import *
 from rondo._dlpack import from_dlpack as from_dlpack
 from rondo._dtypes import *
