@@ -83,10 +83,18 @@ struct Strided {
 // Dense products work on strips: matrices that are this many vectors wide.
 constexpr int64_t kStripVectors = 2;
 
+// Where one term of a sum finds its two factors.
+struct Term {
+  int32_t a, b;
+};
+
 struct DenseRoutines {
   // a [rows, inner] by the strip b, of `inner` rows, gives the strip c or adds to it. Sums run in order.
   void (*multiply)(Strided<const float> a, int64_t rows, int64_t inner, const float* b, float* c,
                    int64_t c_stride, bool add);
+  // The same from tables: row i of c sums a[rows[i] + term.a] times the row of a strip at b + term.b.
+  void (*multiply_terms)(const float* a, const int32_t* rows, int64_t row_count, const Term* terms,
+                         int64_t term_count, const float* b, Strided<float> c, bool add);
   // y[i] is the product of x with row i of `weights`, whose type is F32, F16 or BF16.
   void (*dot)(DType type, const std::byte* weights, int64_t row_stride, int64_t rows, const float* x,
               int64_t inner, float* y);

@@ -6,41 +6,74 @@ namespace {
 // Leaves registers for a row of b and an element of a.
 constexpr int kRegisterRows = HWY_TARGET == HWY_AVX3 ? 8 : 6;
 
-template <int kRows>
-HWY_INLINE void multiply_rows(Strided<const float> a, int64_t inner, const float* b, float* c,
-                              int64_t c_stride, bool add) {
+// The operands of a product, from a row of a on: factor(row, k) times the vectors from line(k).
+struct StridedFactors {
+  Strided<const float> a;
+  const float* b;
+
+  HWY_INLINE float factor(int row, int64_t k) const {
+    return a.data[row * a.row_stride + k * a.column_stride];
+  }
+  HWY_INLINE const float* line(int64_t k) const { return b + k * kStrip; }
+  HWY_INLINE void skip(int rows) { a.data += rows * a.row_stride; }
+};
+
+struct ListedFactors {
+  const float* a;
+  const int32_t* rows;
+  const Term* terms;
+  const float* b;
+
+  HWY_INLINE float factor(int row, int64_t k) const { return (a + terms[k].a)[rows[row]]; }
+  HWY_INLINE const float* line(int64_t k) const { return b + terms[k].b; }
+  HWY_INLINE void skip(int count) { rows += count; }
+};
+
+template <int kRows, typename Factors>
+HWY_INLINE void multiply_rows(const Factors factors, int64_t inner, Strided<float> c, bool add) {
   Floats sums[kRows][kStripVectors];
   RONDO_UNROLL
   for (int i = 0; i < kRows * kStripVectors; ++i) sums[i / kStripVectors][i % kStripVectors] = Zero(kF32);
-  for (const float* end = b + inner * kStrip; b != end; b += kStrip, a.data += a.column_stride) {
+  for (int64_t k = 0; k < inner; ++k) {
     RONDO_UNROLL
     for (int row = 0; row < kRows; ++row) {
-      const Floats value = splat(a.data[row * a.row_stride]);
+      const Floats value = splat(factors.factor(row, k));
       RONDO_UNROLL
       for (int i = 0; i < kStripVectors; ++i)
-        sums[row][i] = MulAdd(value, LoadU(kF32, b + i * kLanes), sums[row][i]);
+        sums[row][i] = MulAdd(value, LoadU(kF32, factors.line(k) + i * kLanes), sums[row][i]);
     }
   }
   RONDO_UNROLL
   for (int row = 0; row < kRows; ++row) {
     RONDO_UNROLL
     for (int i = 0; i < kStripVectors; ++i) {
-      float* to = c + row * c_stride + i * kLanes;
+      float* to = c.data + row * c.row_stride + i * kLanes;
       StoreU(add ? Add(sums[row][i], LoadU(kF32, to)) : sums[row][i], kF32, to);
     }
   }
 }
 
-// Takes kRows rows at a time, and what is left in smaller groups.
-template <int kRows>
-void multiply_strip(Strided<const float> a, int64_t rows, int64_t inner, const float* b, float* c,
-                    int64_t c_stride, bool add) {
-  for (; rows >= kRows; rows -= kRows, a.data += kRows * a.row_stride, c += kRows * c_stride) {
-    multiply_rows<kRows>(a, inner, b, c, c_stride, add);
+// Takes kRows rows at a time, and what is left in smaller groups. Fewer than four cannot hide the latency of
+// their sums, so eight are two fours.
+template <int kRows, typename Factors>
+void multiply_groups(Factors factors, int64_t rows, int64_t inner, Strided<float> c, bool add) {
+  for (; rows >= kRows && (kRows != 6 || rows != 8); rows -= kRows, c.data += kRows * c.row_stride) {
+    multiply_rows<kRows>(factors, inner, c, add);
+    factors.skip(kRows);
   }
   if constexpr (kRows > 1) {
-    if (rows > 0) multiply_strip<(kRows > 4 ? 4 : kRows / 2)>(a, rows, inner, b, c, c_stride, add);
+    if (rows > 0) multiply_groups<(kRows > 4 ? 4 : kRows / 2)>(factors, rows, inner, c, add);
   }
+}
+
+void multiply_strip(Strided<const float> a, int64_t rows, int64_t inner, const float* b, float* c,
+                    int64_t c_stride, bool add) {
+  multiply_groups<kRegisterRows>(StridedFactors{a, b}, rows, inner, {c, c_stride}, add);
+}
+
+void multiply_terms(const float* a, const int32_t* rows, int64_t row_count, const Term* terms,
+                    int64_t term_count, const float* b, Strided<float> c, bool add) {
+  multiply_groups<kRegisterRows>(ListedFactors{a, rows, terms, b}, row_count, term_count, c, add);
 }
 
 template <DType kType>
@@ -128,6 +161,6 @@ void add_scaled(const float* x, float factor, int64_t count, float* y) {
 
 }  // namespace
 
-const DenseRoutines kDenseRoutines = {multiply_strip<kRegisterRows>, dot, transpose, add_scaled};
+const DenseRoutines kDenseRoutines = {multiply_strip, multiply_terms, dot, transpose, add_scaled};
 
 RONDO_SIMD_END
