@@ -1,7 +1,7 @@
 MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
 PROMPT ?= Explain in two sentences why the sky is blue.
 
-.PHONY: all program run test test-quick lint format
+.PHONY: all program run dist test test-quick lint format
 .NOTPARALLEL:
 
 all:
@@ -19,6 +19,10 @@ export MODEL PROMPT
 run: program
 	@echo "> $$PROMPT"
 	@build/bin/rondo run "$$MODEL" "$$PROMPT"
+
+dist: all
+	cmake --build --preset release --target archive
+	python3 -m pip wheel --no-deps --wheel-dir dist .
 
 test:
 	@scripts/setup linters

@@ -1,11 +1,12 @@
 # Finds the Slang compiler, which is loaded at run time and so never linked. Defines:
 #   Slang::Headers  the include path
 #   Slang_LIBRARY   the shared library, under its versioned name
-find_path(Slang_INCLUDE_DIR slang.h PATH_SUFFIXES slang shader-slang)
+find_path(Slang_INCLUDE_DIR slang.h PATH_SUFFIXES slang shader-slang slangpy/include)
 
 if(Slang_INCLUDE_DIR AND NOT Slang_LIBRARY)
   # The library in Slang's wheel has no unversioned link, so find_library cannot see it.
-  file(GLOB slang_libraries "${Slang_INCLUDE_DIR}/../lib/libslang-compiler.*")
+  file(GLOB slang_libraries "${Slang_INCLUDE_DIR}/../lib/libslang-compiler.*"
+       "${Slang_INCLUDE_DIR}/../libslang-compiler.*")
   if(slang_libraries)
     list(SORT slang_libraries COMPARE NATURAL)
     list(GET slang_libraries -1 slang_library)

@@ -2,7 +2,9 @@ find_package(Python 3.11 COMPONENTS Interpreter Development.Module)
 if(Python_FOUND)
   find_package(nanobind 3 CONFIG QUIET)
 endif()
-if(NOT nanobind_FOUND)
+if(SKBUILD AND NOT nanobind_FOUND)
+  message(FATAL_ERROR "Building the wheel needs Python's headers (on Debian, python3-dev) and nanobind")
+elseif(NOT nanobind_FOUND)
   message(STATUS "The Python package is left out: it needs Python's headers and nanobind (scripts/setup python)")
   return()
 endif()
@@ -42,3 +44,9 @@ add_custom_command(
   COMMENT "Writing the extension's stubs"
   VERBATIM)
 add_custom_target(python_stubs ALL DEPENDS ${package}/_C/__init__.pyi)
+
+# What the wheel has besides the Python sources and the bundle.
+install(TARGETS rondo_extension LIBRARY DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
+install(DIRECTORY ${package}/_C DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
+install(FILES ${PROJECT_SOURCE_DIR}/cmake/notices/nanobind.txt DESTINATION share/licenses COMPONENT python
+        EXCLUDE_FROM_ALL)

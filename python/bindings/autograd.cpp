@@ -70,6 +70,11 @@ RONDO_BINDINGS(autograd, m) {
         });
   });
 
+  m.def("checkpoint", [](const std::function<Tensors(Tensors)>& function, const Tensors& inputs) {
+    const Claim claim;
+    return checkpoint(function, inputs);
+  });
+
   using Step = std::pair<Tensors, Tensors>;
   m.def("scan",
         [](const std::function<Step(Tensors, Tensors)>& body, const Tensors& carry, const Tensors& inputs) {

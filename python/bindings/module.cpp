@@ -26,7 +26,7 @@ NB_MODULE(_C, m) {
   // Devices stay open until the process ends, and hold what their pending work refers to.
   nb::set_leak_warnings(false);
   const nb::exception<Error> error(m, "Error", PyExc_RuntimeError);
-  m.attr("__version__") = RONDO_VERSION;
+  m.attr("version") = RONDO_VERSION;
   define_types(m);
   define_tensor(m);
   for (const Submodule& submodule : submodules()) {

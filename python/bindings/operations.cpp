@@ -24,7 +24,6 @@ void define_creation(nb::module_& m) {
 
 void define_arithmetic(nb::module_& m) {
   m.def("where", &where);
-  m.def("clamp", &clamp);
   m.def("lerp", &lerp);
   m.def("masked_fill", &masked_fill);
   m.def("nan_to_num", &nan_to_num);

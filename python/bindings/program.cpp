@@ -66,7 +66,7 @@ class PacedProgram {
     const Waiting waiting;
     std::vector<Tensor> results;
     pacer_.submit(*device_, 1, [&](int64_t /*count*/) { results = program.call(inputs); });
-    return {std::move(results), 0};
+    return {std::move(results), program.last_trace()};
   }
 
   void run(int64_t repeats) {

@@ -136,8 +136,11 @@ void define_tensor(nb::module_& m) {
       .def_prop_ro("_shape", [](const TensorObject& x) { return x.shape(); })
       .def_prop_ro("_strides", [](const TensorObject& x) { return x.strides(); })
       .def_prop_ro("ndim", [](const TensorObject& x) { return x.dim(); })
-      .def_prop_ro("dtype", [](const TensorObject& x) { return x.dtype(); })
-      .def_prop_ro("device", [](const TensorObject& x) { return x.device(); })
+      .def_prop_ro(
+          "dtype", [](const TensorObject& x) { return x.dtype(); }, nb::sig("def dtype(self) -> rondo.dtype"))
+      .def_prop_ro(
+          "device", [](const TensorObject& x) { return x.device(); },
+          nb::sig("def device(self) -> rondo.device"))
       .def("dim", [](const TensorObject& x) { return x.dim(); })
       .def("numel", [](const TensorObject& x) { return x.numel(); })
       .def("is_contiguous", [](const TensorObject& x) { return x.is_contiguous(); });

@@ -16,11 +16,11 @@ from rondo import utils as utils
 from rondo._arithmetic import *
 from rondo._autograd import *
 from rondo._C import Error as Error
-from rondo._C import __version__ as __version__
 from rondo._C import device as device
 from rondo._C import dtype as dtype
 from rondo._C import get_default_device as get_default_device
 from rondo._C import set_default_device as set_default_device
+from rondo._C import version as __version__  # noqa: F401
 from rondo._C.elementwise import *
 from rondo._compile import *
 from rondo._conversion import from_numpy as from_numpy

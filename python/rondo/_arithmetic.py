@@ -87,7 +87,7 @@ def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1
 
 def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
     if min is not None and max is not None:
-        return ops.clamp(input, min, max)
+        return clamp_max(clamp_min(input, min), max)
     if min is not None:
         return clamp_min(input, min)
     if max is not None:

@@ -67,7 +67,7 @@ class _GradMode(Setting):
             return cls()(args[0])
         return super().__new__(cls)
 
-    def __init__(self, mode: bool) -> None:
+    def __init__(self, mode: bool = False) -> None:
         super().__init__(is_grad_enabled, _native.set_grad_enabled, bool(mode))
 
 

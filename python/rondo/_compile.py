@@ -38,7 +38,7 @@ class _Program:
     def __call__(self, inputs: list[Tensor]) -> list[Tensor]:
         args, kwargs = _pytree.unflatten(self.arguments, inputs)
         tensors, structure = _pytree.flatten(self.function(*args, **kwargs))
-        self.results[0] = structure
+        self.results[self.native.traces()] = structure
         return tensors
 
 

@@ -48,4 +48,5 @@ def to_dlpack(
     array: Any = _conversion.download(tensor)
     if tensor.dtype is _C.dtype.bfloat16:
         array = _dlpack.as_bfloat16(array)
-    return array.__dlpack__(max_version=max_version)
+    # Older NumPy takes no version.
+    return array.__dlpack__() if max_version is None else array.__dlpack__(max_version=max_version)

@@ -192,14 +192,13 @@ def _fit(value: Operand, rank: int) -> Operand:
 
 
 def set_item(self: Tensor, key: Any, value: Any) -> None:
-    if not isinstance(value, int | float | np.generic):
+    is_number = isinstance(value, int | float | np.generic)
+    if not is_number:
         value = _creation.as_tensor(value, self.dtype, self.device)
     view, arrays = _apply_basic(self, key)
     if not arrays:
         # `x[i] += 1` ends by assigning the view to itself.
-        if not (
-            isinstance(value, _C.TensorBase) and _C.same_elements(view, value) and not value.requires_grad
-        ):
+        if is_number or value.requires_grad or not _C.same_elements(view, value):
             ops.copy_(view, _fit(value, view.ndim))
         return
     axis, values = arrays[0]

@@ -1,6 +1,7 @@
 #include "base/shared_library.h"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -36,6 +37,15 @@ std::string program_directory() {
     fail("cannot find the running program: {}", std::strerror(errno));
   }
   return path.substr(0, path.rfind('/'));
+}
+
+std::string bundle_directory() {
+  Dl_info symbol;
+  link_map* object = nullptr;
+  dladdr1(reinterpret_cast<void*>(&bundle_directory), &symbol, reinterpret_cast<void**>(&object),
+          RTLD_DL_LINKMAP);
+  const std::string path = object == nullptr ? "" : object->l_name;  // The program's own is empty.
+  return path.empty() ? program_directory() + "/../lib" : path.substr(0, path.rfind('/')) + "/lib";
 }
 
 }  // namespace rondo

@@ -10,6 +10,7 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/parallel.h"
+#include "base/shared_library.h"
 #include "gpu/disk_cache.h"
 #include "gpu/slang_session.h"
 
@@ -50,6 +51,7 @@ struct Compiler::State {
   std::shared_ptr<const SlangOptions> options;
   Digest digest;  // Of all that decides a kernel's code, but its own text.
   DiskCache cache{cache_directory() + "/kernels", kCacheBytes};
+  const DiskCache shipped{bundle_directory() + "/rondo/kernels", kCacheBytes};  // The standard set.
 };
 
 Compiler::Compiler(Language language, Defines defines, std::vector<KernelSource> library)
@@ -75,7 +77,9 @@ std::vector<std::vector<std::byte>> Compiler::compile(std::span<const KernelSour
     keys.push_back(state_->digest.with(kernels[i].text));
     if (!first_with_key.emplace(keys[i], i).second) continue;
     distinct.push_back(i);
-    if (auto cached = state_->cache.load(keys[i])) code[i] = std::move(*cached);
+    auto cached = state_->cache.load(keys[i]);
+    if (!cached) cached = state_->shipped.load(keys[i]);
+    if (cached) code[i] = std::move(*cached);
     misses += code[i].empty() ? 1 : 0;
   }
 

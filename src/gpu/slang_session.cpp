@@ -52,8 +52,8 @@ SharedLibrary load_library() {
   try {
     if (const auto chosen = environment("RONDO_SLANG_LIBRARY")) return SharedLibrary({*chosen});
     const std::string name(kVersionedName);
-    const std::string folder = program_directory();
-    return SharedLibrary({folder + "/" + name, folder + "/../lib/" + name, std::string(kBuildPath), name});
+    return SharedLibrary(
+        {program_directory() + "/" + name, bundle_directory() + "/" + name, std::string(kBuildPath), name});
   } catch (const Error& error) {
     fail(
         "GPU kernels need the Slang compiler: put {} beside the program, or its path in RONDO_SLANG_LIBRARY "

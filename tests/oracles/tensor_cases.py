@@ -135,7 +135,7 @@ VALUES = [
     "m.repeat_interleave(rows.abs(), 0), x.flip(0, 2), x.roll(2), x.roll((1, -1), (0, 2))",
     "T.cat([x, y], 1), T.cat([T.tensor([]), m]), T.stack([x, y], -1), T.hstack([m, square]), T.vstack([m, row])",
     "T.meshgrid(row, m[:, 0], indexing='ij'), T.meshgrid(row, m[:, 0], indexing='xy'), T.broadcast_tensors(x, row)",
-    "x.gather(2, order), x.index_select(1, rows.abs()), x.scatter(2, order[..., :2], y), x.scatter(2, order[:1], 3)",
+    "x.gather(2, order), x.index_select(1, rows.abs()), x.scatter(2, order[..., :2], y.detach()), x.scatter(2, order, y), x.scatter(2, order[:1], 3)",
     "m.index_copy(0, rows[:2], n.T[:2]), m.index_fill(1, rows, 2.0), x.masked_select(mask[0]), mask.nonzero()",
     # Creation and conversion.
     "T.zeros(2, 3), T.ones((2,), dtype=T.int32), T.full((2,), 3), T.full([], True), T.zeros(size=(0, 2))",

@@ -7,7 +7,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from rondo._random import Generator
 from rondo.utils.data._collate import default_collate, default_convert
@@ -82,7 +82,7 @@ class DataLoader(Generic[T_co]):
         if batch_size is None and drop_last:
             raise ValueError("DataLoader: drop_last needs a batch_size")
 
-        self.dataset: Any = dataset
+        self.dataset = cast(Any, dataset)
         self.batch_size = (
             None if batch_size is None or batch_sampler is not None else check_count("batch_size", batch_size)
         )

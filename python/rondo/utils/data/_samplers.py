@@ -77,7 +77,7 @@ class SubsetRandomSampler(Sampler[int]):
         self.indices, self.generator = indices, generator
 
     def __iter__(self) -> Iterator[int]:
-        return iter(host_generator(self.generator).permutation(np.asarray(self.indices)).tolist())
+        yield from host_generator(self.generator).permutation(np.asarray(self.indices)).tolist()
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -101,7 +101,7 @@ class WeightedRandomSampler(Sampler[int]):
         chosen = host_generator(self.generator).choice(
             len(chances), self.num_samples, self.replacement, chances
         )
-        return iter(chosen.tolist())
+        yield from chosen.tolist()
 
     def __len__(self) -> int:
         return self.num_samples
