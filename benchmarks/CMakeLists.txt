@@ -1,2 +1,4 @@
 add_executable(bench_kernels kernels.cpp)
 target_link_libraries(bench_kernels PRIVATE rondo_tools rondo_warnings)
+add_executable(bench_signal signal.cpp)
+target_link_libraries(bench_signal PRIVATE rondo_tensor rondo_warnings)

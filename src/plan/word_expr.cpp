@@ -34,4 +34,15 @@ Expr result_words(const CallStep::Operand& result, DType type, int64_t columns) 
   return on_grid(std::move(expr), result, columns);
 }
 
+std::optional<Span> dense_words(const Expr& expr, const Plan& plan) {
+  const Instruction& last = expr.code.back();
+  const bool casts = expr.code.size() == 2 && last.kind == Instruction::Kind::Apply && last.op == Op::Bitcast;
+  if ((expr.code.size() != 1 && !casts) || expr.loads.size() + expr.stores.size() != 1) return {};
+  const Access& access = expr.loads.empty() ? expr.stores[0].access : expr.loads[0];
+  if (access.buffer == kNone || !graph::is_contiguous(access.view) || access.index != kNone) return {};
+  const DType type = plan.buffers[access.buffer].type;
+  if (is_quantized(type) || graph::device_bytes(type, 1) != 4) return {};
+  return Span{access.buffer, access.view.offset};
+}
+
 }  // namespace rondo

@@ -5,27 +5,14 @@
 #include "plan/word_expr.h"
 
 namespace rondo::cpu {
-namespace {
-
-bool keeps_words(const Expr& expr) {
-  return expr.code.size() == 1 || (expr.code.size() == 2 && expr.code[1].kind == Instruction::Kind::Apply &&
-                                   expr.code[1].op == Op::Bitcast);
-}
-
-Word* dense_words(const Access& access, const Context& context) {
-  const bool dense = access.buffer != kNone && access.index == kNone && graph::is_contiguous(access.view) &&
-                     element_bytes(context.type(access.buffer)) == sizeof(Word);
-  return dense ? context.address<Word>({access.buffer, access.view.offset}) : nullptr;
-}
-
-}  // namespace
 
 WordReader::WordReader(const CallStep::Operand& input, DType type, int64_t columns, Context& context)
     : WordReader(input_words(input, type, columns), context) {}
 
 WordReader::WordReader(const Expr& expr, Context& context)
     : interpreter_(expr, context), columns_(expr.columns) {
-  if (keeps_words(expr) && expr.loads.size() == 1) direct_ = dense_words(expr.loads[0], context);
+  if (const std::optional<Span> span = dense_words(expr, context.plan))
+    direct_ = context.address<Word>(*span);
 }
 
 Strided<const Word> WordReader::read(const Region& region, const Worker& worker, Word* spare,
@@ -49,8 +36,8 @@ WordWriter::WordWriter(const CallStep::Operand& result, DType type, int64_t colu
 
 WordWriter::WordWriter(const Expr& expr, Context& context)
     : interpreter_(expr, context), columns_(expr.columns) {
-  if (keeps_words(expr) && expr.stores.size() == 1 && expr.code[0].kind == Instruction::Kind::Input)
-    direct_ = dense_words(expr.stores[0].access, context);
+  if (const std::optional<Span> span = dense_words(expr, context.plan))
+    direct_ = context.address<Word>(*span);
 }
 
 Strided<Word> WordWriter::place(const Region& region, Word* spare, int64_t stride) const {

@@ -1,0 +1,50 @@
+#include "gpu/generator/fourier.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "base/arithmetic.h"
+#include "graph/calls/fft.h"
+
+namespace rondo::gpu {
+
+FourierLayout::FourierLayout(const Context& context, int64_t terms, int64_t count, bool are_interleaved)
+    : length(terms), interleaved(are_interleaved) {
+  const Capabilities& capabilities = context.capabilities;
+  const int64_t butterflies = length / graph::fft_radices(length).front();
+  const int64_t most_threads = std::min(512, capabilities.max_threads);
+  // Eight interleaved signals make accesses of 64 bytes.
+  signals = std::max<int64_t>(std::min<int64_t>(256, most_threads) / butterflies, interleaved ? 8 : 1);
+  if (context.plan.specialized) {
+    const int64_t fewest = std::max<int64_t>(64 / butterflies, interleaved ? 4 : 1);
+    signals = std::clamp<int64_t>(count / (2 * context.tuning.multiprocessors), fewest, signals);
+  }
+  signals = std::min(signals, capabilities.shared_bytes / 8 / length);
+  if (interleaved) signals = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(signals)));
+  team = ceil_div(butterflies, ceil_div(butterflies, most_threads / signals));
+}
+
+void FourierLayout::declare(KernelWriter& kernel) const {
+  kernel.constant("kLength", length);
+  kernel.constant("kSignals", signals);
+  kernel.flag("kInterleaved", interleaved);
+  std::string stages;
+  int64_t done = 1;
+  for (const int radix : graph::fft_radices(length)) {
+    stages +=
+        fmt::format("    signal.stage<{}, {}, {}>({}, {});\n", radix, done, ceil_div(length / radix, team),
+                    done == 1 ? "from" : "signal", done * radix == length ? "to" : "signal");
+    done *= radix;
+  }
+  kernel.declare(fmt::format(R"(
+struct Stages : IStages {{
+  static void run<R : IReader, W : IWriter>(Signal signal, R from, W to) {{
+{}  }}
+}}
+)",
+                             stages));
+}
+
+}  // namespace rondo::gpu
