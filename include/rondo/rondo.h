@@ -2,6 +2,7 @@
 
 #include "rondo/attention.h"          // IWYU pragma: export
 #include "rondo/autograd.h"           // IWYU pragma: export
+#include "rondo/complex.h"            // IWYU pragma: export
 #include "rondo/convolution.h"        // IWYU pragma: export
 #include "rondo/device.h"             // IWYU pragma: export
 #include "rondo/dtype.h"              // IWYU pragma: export

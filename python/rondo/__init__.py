@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from rondo import amp as amp
 from rondo import autograd as autograd
 from rondo import cuda as cuda
+from rondo import fft as fft
 from rondo import linalg as linalg
 from rondo import nn as nn
 from rondo import optim as optim
@@ -23,6 +24,7 @@ from rondo._C import set_default_device as set_default_device
 from rondo._C import version as __version__  # noqa: F401
 from rondo._C.elementwise import *
 from rondo._compile import *
+from rondo._complex import *
 from rondo._conversion import from_numpy as from_numpy
 from rondo._convolution import *
 from rondo._creation import *
@@ -35,6 +37,7 @@ from rondo._random import *
 from rondo._reductions import *
 from rondo._serialization import *
 from rondo._shapes import *
+from rondo._sorting import *
 from rondo._tensor import Tensor as Tensor
 from rondo._tensor import is_floating_point as is_floating_point
 from rondo._tensor import is_tensor as is_tensor

@@ -22,6 +22,7 @@ from rondo import (
     _random,
     _reductions,
     _shapes,
+    _sorting,
 )
 from rondo._arithmetic import in_place
 from rondo._C import dtype as DType
@@ -277,6 +278,10 @@ class Tensor(_C.TensorBase):
     index_copy_ = _indexing.index_copy_
     index_fill_ = _indexing.index_fill_
     scatter_ = _indexing.scatter_
+    cumprod_ = in_place(_sorting.cumprod)
+    cumsum_ = in_place(_sorting.cumsum)
+    index_add_ = in_place(_sorting.index_add)
+    scatter_add_ = in_place(_sorting.scatter_add)
     bernoulli_ = _random.bernoulli_
     exponential_ = _random.exponential_
     normal_ = _random.normal_
@@ -445,6 +450,14 @@ class Tensor(_C.TensorBase):
     unsqueeze = _shapes.unsqueeze
     view = _shapes.view
     view_as = _shapes.reshape_as
+
+    argsort = _sorting.argsort
+    cumprod = _sorting.cumprod
+    cumsum = _sorting.cumsum
+    index_add = _sorting.index_add
+    scatter_add = _sorting.scatter_add
+    sort = _sorting.sort
+    topk = _sorting.topk
 
 
 _C.set_tensor_class(Tensor)
