@@ -17,7 +17,11 @@ Case = tuple[str, list[int], Callable[[torch.Tensor], Any]]
 
 def scatter(name: str, count: int, width: int, rows: int, used: int) -> Case:
     index = torch.randint(used, (count,))
-    return f"index_add {name} {rows}", [count, width], lambda x: torch.zeros(rows, width).index_add_(0, index, x)
+    return (
+        f"index_add {name} {rows}",
+        [count, width],
+        lambda x: torch.zeros(rows, width).index_add_(0, index, x),
+    )
 
 
 def filtered(shape: list[int]) -> Case:

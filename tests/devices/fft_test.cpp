@@ -9,7 +9,16 @@
 namespace rondo::test {
 namespace {
 
-ON_EVERY_DEVICE(Fourier, false);
+// These kernels use no optional feature, so a software renderer runs them only at the least limits.
+class Fourier : public DeviceTest {
+  void SetUp() override {
+    DeviceTest::SetUp();
+    if (IsSkipped() || HasFatalFailure() || !is_software()) return;
+    if (GetParam().limits != gpu::VulkanLimits::Minimum) GTEST_SKIP() << "it runs at the least limits";
+  }
+};
+INSTANTIATE_TEST_SUITE_P(, Fourier, testing::ValuesIn(test_devices(false)),
+                         testing::PrintToStringParamName());
 
 TEST_P(Fourier, TransformsRowsOfEveryRadix) {
   // 840 has four of the radices, and 6 and 16 the others.
@@ -39,7 +48,7 @@ TEST_P(Fourier, TransformsRealRows) {
 TEST_P(Fourier, TransformsColumnsWithWorkOnBothSides) {
   for (const Shape& shape : {Shape{3, 24, 21, 2}, Shape{1, 512, 3, 2}, Shape{2, 5, 64, 2}}) {
     if (is_software() && shape[1] != 24) continue;
-    share({to_string(shape), {random_.normal(shape, F16), random_.normal({shape[1], 1, 1})}, [](In in) {
+    sweep({to_string(shape), {random_.normal(shape, F16), random_.normal({shape[1], 1, 1})}, [](In in) {
              return Tensors{fft(in[0] * in[1], {}, 1) + in[1]};
            }});
   }

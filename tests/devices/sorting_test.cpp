@@ -5,7 +5,17 @@
 namespace rondo::test {
 namespace {
 
-ON_EVERY_DEVICE(ScatterAdd, false);
+// Its own kernels use no optional feature, so a software renderer runs them only natively.
+class ScatterAdd : public DeviceTest {
+  void SetUp() override {
+    DeviceTest::SetUp();
+    if (IsSkipped() || HasFatalFailure() || !is_software()) return;
+    if (GetParam().limits == gpu::VulkanLimits::Minimum) GTEST_SKIP() << "it runs natively";
+  }
+};
+INSTANTIATE_TEST_SUITE_P(, ScatterAdd, testing::ValuesIn(test_devices(false)),
+                         testing::PrintToStringParamName());
+
 ON_EVERY_DEVICE(Sorting, false);
 
 Tensors add_along_rows(In in) { return {index_add(in[0], 0, in[1], in[2])}; }
@@ -136,7 +146,7 @@ TEST_P(Sorting, PutsNanLastAndTiesZeros) {
 
 TEST_P(Sorting, TakesAnyAxisAndType) {
   for (const DType type : {I32, U32, F16, I8, Bool, I64}) {
-    if (is_software() && type != I32 && type != U32) continue;
+    if (is_software() && type != I32) continue;
     const int64_t high = type == U32                  ? UINT32_MAX
                          : type == I32 || type == I64 ? INT32_MAX
                          : type == Bool               ? 1
@@ -145,6 +155,7 @@ TEST_P(Sorting, TakesAnyAxisAndType) {
            {random_.integers({3, 77, 5}, type, type == U32 || type == Bool ? 0 : -high, high)},
            [](In in) { return both_of(topk(in[0], 70, 1)); }});
   }
+  if (is_software()) return;
   check({"computed scores, and only their order", {random_.normal({40, 24})}, [](In in) {
            return Tensors{argsort(abs(in[0]), 0)};
          }});

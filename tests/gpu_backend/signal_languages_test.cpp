@@ -22,7 +22,7 @@ std::map<std::string, int> prepare_signal_kernels(const Capabilities& capabiliti
   Program program = compile([](const Tensor& x, const Tensor& index) {
     const Tensor table = x.slice(0, 0, 50);
     return std::vector{index_add(table, 0, index, x), index_add(table, 0, index.slice(0, 0, 50), table),
-                       linear_scan(x, x, 0), rfft(x.reshape({-1, 1680}))};
+                       linear_scan(x, x, 0), rfft(x.reshape({-1, 48}))};
   });
   program.prepare({empty({8400, 4}, DType::F32, device), empty({8400}, DType::I32, device)});
   std::map<std::string, int> counts;

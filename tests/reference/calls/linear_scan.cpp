@@ -16,6 +16,9 @@ class ScanState {
     const double size = std::abs(a.value);
     inherited_ =
         (inherited_ == 0 ? 0 : inherited_ * (size + a.error)) + (a.error == 0 ? 0 : a.error * magnitude_);
+    // Roundings of products near 1 are not random: (1 - e)(1 - f) loses e * f whenever that is under half a
+    // unit, which it is until a group's e has grown to the root of kEpsilon.
+    inherited_ += magnitude_ * size * std::min(kEpsilon / 2, 2 * std::sqrt(kEpsilon) * std::abs(1 - size));
     value_ *= a.value;
     magnitude_ *= size;
     rounding_ = std::hypot(rounding_ * size, magnitude_);
