@@ -17,7 +17,7 @@ struct KernelMaker {
   Context& context;
 
   auto operator()(const MapStep& step) const { return make_expression_kernel(step.expr, context); }
-  auto operator()(const RowStep& step) const { return make_expression_kernel(step.expr, context); }
+  auto operator()(const RowStep& step) const { return make_row_kernel(step.expr, context); }
   auto operator()(const GroupStep& step) const { return make_group(step, context); }
   auto operator()(const ProductStep& step) const {
     return step.rounding == Rounding::Int8 ? make_quantized_product(step, context)

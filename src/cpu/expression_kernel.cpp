@@ -50,7 +50,9 @@ class ExpressionKernel final : public Kernel {
 class GroupKernel final : public Kernel {
  public:
   GroupKernel(const GroupStep& step, Context& context) {
-    for (const Expr& member : step.members) members_.push_back(make_expression_kernel(member, context));
+    for (const Expr& member : step.members)
+      members_.push_back(
+          (needs_whole_rows(member) ? make_row_kernel : make_expression_kernel)(member, context));
   }
 
   void run(Team& team) const override {

@@ -31,11 +31,11 @@ class Interpreter {
   // Calls receive(tile, result, values) for each result of each tile. Tiles divide a row only every kTileSize
   // columns.
   template <typename Receive>
-  void stream(const Region& region, const Worker& worker, const Receive& receive) const {
+  void stream(const Region& region, const Worker& worker, const Receive& receive, Inputs inputs = {}) const {
     const auto call = [](const void* erased, const Region& tile, int result, const float* values) {
       (*static_cast<const Receive*>(erased))(tile, result, values);
     };
-    evaluate(region, worker, {}, {&receive, call});
+    evaluate(region, worker, inputs, {&receive, call});
   }
 
   // Writes the only result.

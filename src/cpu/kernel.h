@@ -23,6 +23,7 @@ std::unique_ptr<Kernel> make_kernel(const Work& work, Context& context) {
 }
 
 std::unique_ptr<Kernel> make_expression_kernel(const Expr& expr, Context& context);
+std::unique_ptr<Kernel> make_row_kernel(const Expr& expr, Context& context);
 std::unique_ptr<Kernel> make_group(const GroupStep& step, Context& context);
 std::unique_ptr<Kernel> make_quantized_product(const ProductStep& step, Context& context);
 std::unique_ptr<Kernel> make_dense_product(const ProductStep& step, Context& context);

@@ -131,6 +131,7 @@ Target make_target(const Capabilities& capabilities, DeviceKind kind) {
   const bool discrete = kind == DeviceKind::Discrete;
   return {
       .max_buffer_bytes = capabilities.max_buffer_bytes,
+      .max_group_members = 8,
       .matvec_rows = 4,
       .quantized_matmul_rounding = matrices ? Rounding::F16 : Rounding::None,
       .half_matmul_rounding = matrices ? Rounding::F16 : Rounding::None,

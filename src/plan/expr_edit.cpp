@@ -14,10 +14,6 @@ int find_or_append(std::vector<T>& items, const T& item) {
   return static_cast<int>(index);
 }
 
-bool has_access(const Instruction& instruction) {
-  return instruction.kind == Instruction::Kind::Load || instruction.kind == Instruction::Kind::Iota;
-}
-
 // Calls visit(ValueId&) for each value that an instruction uses.
 template <typename Visit>
 void visit_arguments(Expr& expr, Instruction& instruction, const Visit& visit) {
@@ -35,6 +31,13 @@ void visit_roots(Expr& expr, const Visit& visit) {
     visit(store.value);
     if (store.access.index != kNone) visit(store.access.index);
   }
+}
+
+}  // namespace
+
+std::array<ValueId, 3> needs_of(const Expr& expr, const Instruction& instruction) {
+  if (has_access(instruction)) return {expr.loads[instruction.slot].index, kNone, kNone};
+  return instruction.arguments;
 }
 
 // Each access belongs to one instruction.
@@ -66,8 +69,6 @@ void remove_dead_code(Expr& expr) {
   expr.code = std::move(code);
   expr.loads = std::move(loads);
 }
-
-}  // namespace
 
 ValueId emit(Expr& expr, const Instruction& instruction) { return find_or_append(expr.code, instruction); }
 

@@ -1,11 +1,26 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 
 #include "plan/plan.h"
 
 namespace rondo::planner {
+
+inline bool has_access(const Instruction& instruction) {
+  return instruction.kind == Instruction::Kind::Load || instruction.kind == Instruction::Kind::Iota;
+}
+
+// The values that an instruction uses, and kNone for the rest.
+std::array<ValueId, 3> needs_of(const Expr& expr, const Instruction& instruction);
+
+// What combines two terms of a reduction.
+constexpr Op op_of(Reduction reduction) {
+  return reduction == Reduction::Sum ? Op::Add : reduction == Reduction::Max ? Op::Max : Op::Min;
+}
+
+void remove_dead_code(Expr& expr);
 
 // Appends an instruction, unless the expression has an equal one.
 ValueId emit(Expr& expr, const Instruction& instruction);

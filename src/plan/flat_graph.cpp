@@ -126,6 +126,28 @@ int FlatBuilder::apply(Op op, int a, int b, int c) {
   return add(value);
 }
 
+int FlatBuilder::before_broadcast(Value value) {
+  ViewId spread = kNone;
+  int64_t size = value.size;
+  for (const int input : value.operands()) {
+    const Value& x = (*this)[input];
+    if (x.kind == Kind::Constant) continue;
+    if (x.kind != Kind::View) return add(value);
+    const int64_t own = (*this)[x.inputs[0]].size;
+    if (own >= value.size || (spread != kNone && (x.view != spread || own != size))) return add(value);
+    spread = x.view;
+    size = own;
+  }
+  if (spread == kNone) return add(value);
+  for (int& input : value.inputs) {
+    if (input == kNone) break;
+    const Value& x = (*this)[input];
+    input = x.kind == Kind::Constant ? constant(x.type, size, x.bits) : x.inputs[0];
+  }
+  value.size = size;
+  return view(add(value), views()[spread]);
+}
+
 int FlatBuilder::reduce(Reduction reduction, int x, int64_t columns) {
   if (columns == 1) return x;
   Value value = make_value(Kind::Reduce, held_type((*this)[x].type), (*this)[x].size / columns, x);

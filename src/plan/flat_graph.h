@@ -116,6 +116,8 @@ class FlatBuilder {
   int after(int x, int other);
   int cast(int x, DType type);
   int apply(Op op, int a, int b = kNone, int c = kNone);
+  // Adds an Apply. If its operands repeat smaller arrays alike, it works on those, and is repeated itself.
+  int before_broadcast(Value value);
   int reduce(Reduction reduction, int x, int64_t columns);
   // x with `values` at `view`, moved by `index` if there is one. An undefined x is kNone.
   int update(int x, DType type, int64_t size, int values, const View& view, int index = kNone,

@@ -13,6 +13,7 @@
 
 #include "base/fail.h"
 #include "plan/expr_edit.h"
+#include "plan/recompute.h"
 #include "plan/rounding.h"
 #include "plan/stages.h"
 
@@ -32,6 +33,11 @@ constexpr int64_t kLaunchWork = 1 << 14;
 // Two maps cover a rotation. More would let a chain of stencils grow exponentially.
 constexpr size_t kMostMaps = 2;
 constexpr size_t kMostTinySites = 4;
+// A value that is computed again has at most this many uses, which compute it this often in all.
+constexpr size_t kMostRecomputingUses = 48;
+constexpr int64_t kMostRecomputations = 8;
+// Work of this size that needs no tuned kernel waits for its use, so that it holds no memory meanwhile.
+constexpr int64_t kLeastDelayedSize = 1 << 16;
 
 bool has_form(const View& view, Form form) {
   if (view.offset % graph::kCallAlignment != 0) return false;
@@ -53,6 +59,7 @@ struct Site {
 
   Role role = Role::Root;
   int budget = kNone;  // Into Fusion::operands_; shared by the sites of one step.
+  int owner = kNone;   // The stored value whose step it is part of.
   int64_t size = 0;
   bool reduces = false;
   int uses = 0;
@@ -83,6 +90,7 @@ class Fusion {
         target_(target),
         launch_work_(specialized ? kLaunchWork : 0),
         stages_(find_stages(flat)),
+        recomputations_(find_recomputations(flat, stages_)),
         stored_(flat.values.size()),
         first_use_(flat.values.size(), kNone) {}
 
@@ -97,10 +105,7 @@ class Fusion {
         uses_[use].id = emit_use(v, uses_[use]);
     }
 
-    // Work comes as soon after its last tuned kernel as it can, which puts an epilogue's other operands
-    // before it.
-    std::ranges::sort(roots_, {},
-                      [&](const Root& root) { return std::pair(stages_[root.value].kernel, root.value); });
+    std::ranges::sort(roots_, {}, [&](const Root& root) { return turn_of(root.value); });
     std::vector<Task> tasks;
     tasks.reserve(roots_.size());
     for (const Root& root : roots_) tasks.push_back(make_task(root));
@@ -111,6 +116,15 @@ class Fusion {
   const Value& value(int v) const { return flat_.values[v]; }
   // It needs no buffer, and has no inputs.
   bool is_leaf(int v) const { return value(v).kind == Kind::Constant || value(v).kind == Kind::Iota; }
+
+  // Work comes as soon after its last tuned kernel as it can, which puts an epilogue's other operands before
+  // it. What later kernels wait for goes first, and so reads a weight before the rest replaces it.
+  std::tuple<int64_t, int, int> turn_of(int v) const {
+    const Stage& stage = stages_[v];
+    if (stage.kernel == kNone && stage.first_needed != Stage::kNever && value(v).size >= kLeastDelayedSize)
+      return {stage.first_needed, 0, v};
+    return {stage.kernel, stage.feeds_kernel || is_kernel(value(v)) ? 1 : 2, v};
+  }
 
   // Deciding.
 
@@ -130,7 +144,10 @@ class Fusion {
     } else {
       stored_[v] = true;
     }
-    if (stored_[v]) open_step(v);
+    if (!stored_[v]) return;
+    const size_t first = sites_.size();
+    open_step(v);
+    for (size_t site = first; site < sites_.size(); ++site) sites_[site].owner = v;
   }
 
   bool should_inline(int v) {
@@ -138,7 +155,7 @@ class Fusion {
     const auto composes = [&](int use) { return views_.compose(uses_[use].map, x.view) != kNone; };
     if (x.kind == Kind::View) return std::ranges::all_of(pending_, composes);
     if (x.kind != Kind::Apply && x.kind != Kind::Reduce && x.kind != Kind::Gather) return false;
-    if (stages_[v].ends_epilogue || !has_few_uses(v)) return false;
+    if (stages_[v].ends_epilogue || (!has_few_uses(v) && !is_worth_recomputing(v))) return false;
     if (x.kind == Kind::Gather &&
         (is_quantized(value(x.inputs[0]).type) || !std::ranges::all_of(pending_, composes))) {
       return false;
@@ -158,6 +175,30 @@ class Fusion {
            });
   }
 
+  bool is_worth_recomputing(int v) {
+    const Value& x = value(v);
+    if (x.kind != Kind::Apply || pending_.size() > kMostRecomputingUses) return false;
+    int64_t positions = 0;
+    bool is_local = true;  // No tuned kernel runs between its uses, so nothing is held for long.
+    const int64_t turn = stages_[sites_[uses_[pending_[0]].site].owner].kernel;
+    numbers_.clear();
+    for (const int use : pending_) {
+      const Site& site = sites_[uses_[use].site];
+      if (site.role != Site::Role::Root) return false;
+      positions += site.size;
+      is_local = is_local && stages_[site.owner].kernel == turn;
+      if (std::ranges::count(numbers_, uses_[use].site) == 0) numbers_.push_back(uses_[use].site);
+    }
+    const int64_t sites = std::ssize(numbers_);
+    if (sites == 1 && positions <= x.size) return true;  // The uses are parts of it, such as a window's.
+
+    // Windows may overlap a little, but a stencil stores its input.
+    const Recomputation& cost = recomputations_[v];
+    if (!cost.possible || 2 * positions > 5 * sites * x.size || positions > kMostRecomputations * x.size)
+      return false;
+    return cost.is_narrow || (is_local && (sites - 1) * cost.bytes <= (sites + 1) * 4 * x.size);
+  }
+
   bool fits(int v, const Use& use) const {
     const Value& x = value(v);
     const Site& site = sites_[use.site];
@@ -166,7 +207,7 @@ class Fusion {
         operands_[site.budget] - 1 + loads > target_.max_operands) {
       return false;
     }
-    if (x.kind == Kind::Reduce) return can_reduce(x, site, views_[use.map]);
+    if (x.kind == Kind::Reduce) return !stages_[v].splits && can_reduce(x, site, views_[use.map]);
     const int64_t work = stages_[v].work;
     if (site.role == Site::Role::Prologue && work > kPrologueWork) return false;
     return site.size <= x.size || work <= kCheapWork || work * site.size <= launch_work_;
@@ -182,11 +223,11 @@ class Fusion {
 
   // The pending uses no longer need a buffer for their value.
   void release_operand() {
-    budgets_.clear();
-    for (const int use : pending_) budgets_.push_back(sites_[uses_[use].site].budget);
-    std::ranges::sort(budgets_);
-    budgets_.erase(std::unique(budgets_.begin(), budgets_.end()), budgets_.end());
-    for (const int budget : budgets_) --operands_[budget];
+    numbers_.clear();
+    for (const int use : pending_) numbers_.push_back(sites_[uses_[use].site].budget);
+    std::ranges::sort(numbers_);
+    numbers_.erase(std::unique(numbers_.begin(), numbers_.end()), numbers_.end());
+    for (const int budget : numbers_) --operands_[budget];
   }
 
   void expand(int v, int use) {
@@ -223,7 +264,7 @@ class Fusion {
 
   int request(int v, int site, ViewId map) {
     // A value with more uses than this is stored, so missing an equal use only overestimates the operands.
-    constexpr int kMostSearched = 16;
+    constexpr int kMostSearched = kMostRecomputingUses;
     bool counted = is_leaf(v);
     int use = first_use_[v];
     for (int searched = 0; use != kNone && searched < kMostSearched; use = uses_[use].next, ++searched) {
@@ -460,7 +501,7 @@ class Fusion {
       add_labels(site.labels, {&flat_.labels[root.value], 1});
     }
     site.expr.stores.push_back(std::move(store));
-    Task task{.after = std::move(site.labels)};
+    Task task{.after = std::move(site.labels), .splits = stages_[root.value].splits};
     if (site.reduces) {
       task.step.work = RowStep{std::move(site.expr)};
     } else {
@@ -552,6 +593,7 @@ class Fusion {
   // Zero where kernels take their sizes at run time, so that sizes do not change what is fused.
   int64_t launch_work_;
   std::vector<Stage> stages_;
+  std::vector<Recomputation> recomputations_;
 
   std::vector<bool> stored_;
   std::vector<int> first_use_;
@@ -562,7 +604,7 @@ class Fusion {
   std::vector<Root> roots_;
   std::map<std::tuple<int, int64_t, bool>, int> prologues_;
   std::vector<int> pending_;  // The uses of the value being decided.
-  std::vector<int> budgets_;
+  std::vector<int> numbers_;  // Scratch.
 };
 
 }  // namespace

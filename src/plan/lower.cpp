@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <memory_resource>
 #include <unordered_map>
 #include <unordered_set>
 
 #include "graph/call.h"
 #include "plan/composites.h"
+#include "plan/expr_edit.h"
 #include "plan/rounding.h"
 
 namespace rondo::planner {
@@ -24,16 +26,16 @@ constexpr std::array<std::string_view, static_cast<size_t>(Op::Select) + 1> kOpN
     "or",  "xor",     "shift", "shift", "compare", "compare",  "compare", "compare", "where"};
 constexpr std::array<std::string_view, 3> kReductionNames = {"sum", "amax", "amin"};
 
-// A row is one workgroup's or one thread's work, so longer ones are reduced in pieces.
-constexpr int64_t kLongestRow = 1 << 16;
-constexpr int64_t kLongestPiece = 1 << 13;
+// Rows this short that are windows into an array become element-wise work on shifted views of it.
+constexpr int64_t kLargestWindow = 16;
 
 // Both caches, the page table, sequences, positions, query, key, value and result.
 constexpr int kAppendOperands = 9;
 
 class Lowering {
  public:
-  Lowering(FlatGraph& flat, const Target& target) : flat_(flat), build_(flat), target_(target) {}
+  Lowering(FlatGraph& flat, const Target& target, bool specialized)
+      : flat_(flat), build_(flat), target_(target), specialized_(specialized) {}
 
   void run(std::span<const NodePtr> roots, std::span<const Output> outputs) {
     const std::vector<const Node*> order = graph::topological_order(roots);
@@ -124,7 +126,7 @@ class Lowering {
       case graph::Kind::Iota:
         return build_.add({.kind = Kind::Iota, .type = DType::I32, .size = size});
       case graph::Kind::View:
-        return build_.view(input(node, 0), node.view);
+        return view(node);
       case graph::Kind::After:
         return build_.after(input(node, 0), input(node, 1));
       case graph::Kind::Apply:
@@ -163,33 +165,109 @@ class Lowering {
     return value;
   }
 
+  // A view that names one of the last pieces of a concatenation is that piece.
+  int view(const Node& node) {
+    constexpr int kMostPieces = 16;
+    const int whole = input(node, 0);
+    if (build_[whole].kind != Kind::Update) return build_.view(whole, node.view);
+    const ViewId wanted = build_.views().add(node.view);
+    int piece = kNone;
+    int x = whole;
+    for (int i = 0; i < kMostPieces && x != kNone && build_[x].kind == Kind::Update;
+         ++i, x = build_[x].base) {
+      const Value& update = build_[x];
+      if (update.inputs[1] != kNone) break;
+      if (piece != kNone) continue;
+      if (update.view == wanted && build_[update.inputs[0]].type == update.type) {
+        piece = update.inputs[0];
+      } else if (graph::may_overlap(build_.views()[wanted], build_.views()[update.view])) {
+        break;
+      }
+    }
+    return x == kNone && piece != kNone ? piece : build_.view(whole, node.view);
+  }
+
   int apply(const Node& node) {
     build_.set_label(kOpNames[static_cast<size_t>(node.op)]);
-    if (node.op == Op::Cast) return build_.cast(input(node, 0), node.type);
     Value value = with_inputs(Kind::Apply, node);
     value.op = node.op;
-    return build_.add(value);
+    if (node.op == Op::Cast) return build_.cast(value.inputs[0], node.type);
+    // Where constants are arguments, their values must not change a kernel.
+    const int same = specialized_ ? unchanged_operand(value) : kNone;
+    return same != kNone ? same : build_.before_broadcast(value);
+  }
+
+  // The operand that an operation gives back exactly, if there is one. Adding +0 changes -0, so that stays.
+  int unchanged_operand(const Value& x) const {
+    const auto equals = [&](int i, uint32_t bits) {
+      return build_[x.inputs[i]].kind == Kind::Constant && build_[x.inputs[i]].bits == bits;
+    };
+    const bool real = x.type == DType::F32;
+    const uint32_t one = real ? std::bit_cast<uint32_t>(1.0F) : 1;
+    const uint32_t zero = real ? std::bit_cast<uint32_t>(-0.0F) : 0;
+    switch (x.op) {
+      case Op::Mul:
+        return equals(1, one) ? x.inputs[0] : equals(0, one) ? x.inputs[1] : kNone;
+      case Op::Add:
+        return equals(1, zero) ? x.inputs[0] : equals(0, zero) ? x.inputs[1] : kNone;
+      case Op::Div:
+        return equals(1, one) ? x.inputs[0] : kNone;
+      case Op::Sub:
+        return equals(1, 0) ? x.inputs[0] : kNone;
+      case Op::Select:
+        return equals(0, 1) ? x.inputs[1] : equals(0, 0) ? x.inputs[2] : kNone;
+      default:
+        return kNone;
+    }
+  }
+
+  // Whether the rows of x come from a view that scatters them. With sizes given at run time, each must span
+  // several of its axes: a single one could be the batch.
+  bool has_windows(int x, int64_t columns, int depth = 0) {
+    constexpr int kDeepest = 4;
+    const Value& value = build_[x];
+    if (value.kind == Kind::Apply && depth < kDeepest)
+      return std::ranges::any_of(value.operands(),
+                                 [&](int input) { return has_windows(input, columns, depth + 1); });
+    if (value.kind != Kind::View) return false;
+    const View& view = build_.views()[value.view];
+    if (graph::is_contiguous(view) || std::ranges::count(view.strides, 0) > 0) return false;
+    return view.shape.back() < columns || (specialized_ && value.size > columns);
+  }
+
+  // If x takes its rows in turn from the runs of a computed array, as channels from a batch of images, the
+  // length of those; otherwise 0. Reducing each run first can share the pass that computes the array.
+  int64_t interleaved_run(int x, int64_t rows) {
+    constexpr int64_t kShortest = 128;
+    constexpr int64_t kLongest = 4096;
+    const Value& value = build_[x];
+    if (!specialized_ || value.kind != Kind::View) return 0;
+    const Value& whole = build_[value.inputs[0]];
+    const View& view = build_.views()[value.view];
+    if (whole.kind != Kind::Apply || whole.size != value.size || view.shape.size() != 3) return 0;
+    const int64_t run = view.shape[2];
+    const bool interleaves = view == View{{rows, view.shape[1], run}, {run, rows * run, 1}};
+    return interleaves && run >= kShortest && run <= kLongest ? run : 0;
   }
 
   int reduce(const Node& node) {
     build_.set_label(kReductionNames[static_cast<size_t>(node.reduction)]);
-    int64_t columns = node.inputs[0]->shape.back();
-    if (columns == 0) return build_.constant(node.type, numel(node.shape), 0);
-    const int x = input(node, 0);
-    if (columns <= kLongestRow) return build_.reduce(node.reduction, x, columns);
-
-    // Whole pieces first, then the rest of each row.
+    const int64_t columns = node.inputs[0]->shape.back();
     const int64_t rows = numel(node.shape);
-    const int64_t pieces = columns / kLongestPiece;
-    const int64_t rest = columns % kLongestPiece;
-    const int head = build_.view(x, {{rows, columns - rest}, {columns, 1}});
-    const int total =
-        build_.reduce(node.reduction, build_.reduce(node.reduction, head, kLongestPiece), pieces);
-    if (rest == 0) return total;
-    const int tail = build_.view(x, {{rows, rest}, {columns, 1}, columns - rest});
-    constexpr std::array kCombine = {Op::Add, Op::Max, Op::Min};
-    return build_.apply(kCombine[static_cast<size_t>(node.reduction)], total,
-                        build_.reduce(node.reduction, tail, rest));
+    if (columns == 0) return build_.constant(node.type, rows, 0);
+    const int x = input(node, 0);
+    if (const int64_t run = interleaved_run(x, rows); run != 0) {
+      const int parts = build_.reduce(node.reduction, build_[x].inputs[0], run);
+      return build_.reduce(node.reduction, build_.view(parts, {{rows, columns / run}, {1, rows}}),
+                           columns / run);
+    }
+    if (columns > kLargestWindow || !has_windows(x, columns))
+      return build_.reduce(node.reduction, x, columns);
+
+    int total = build_.view(x, {{rows}, {columns}});
+    for (int64_t i = 1; i < columns; ++i)
+      total = build_.apply(op_of(node.reduction), total, build_.view(x, {{rows}, {columns}, i}));
+    return total;
   }
 
   int gather(const Node& node) {
@@ -280,6 +358,7 @@ class Lowering {
   FlatGraph& flat_;
   FlatBuilder build_;
   const Target& target_;
+  bool specialized_;
   std::pmr::monotonic_buffer_resource pool_;
   std::pmr::unordered_map<const Node*, int> values_{&pool_};
   std::pmr::unordered_map<const graph::Memory*, const Node*> sources_{&pool_};
@@ -288,9 +367,10 @@ class Lowering {
 
 }  // namespace
 
-FlatGraph lower(std::span<const NodePtr> roots, std::span<const Output> outputs, const Target& target) {
+FlatGraph lower(std::span<const NodePtr> roots, std::span<const Output> outputs, const Target& target,
+                bool specialized) {
   FlatGraph flat;
-  Lowering(flat, target).run(roots, outputs);
+  Lowering(flat, target, specialized).run(roots, outputs);
   return flat;
 }
 

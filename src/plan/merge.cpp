@@ -1,20 +1,31 @@
 #include "plan/merge.h"
 
 #include <algorithm>
+#include <map>
 #include <optional>
 #include <unordered_map>
 #include <utility>
 
 #include "plan/expr_edit.h"
+#include "plan/reductions.h"
 
 namespace rondo::planner {
 namespace {
 
 constexpr size_t kLongestMerge = 1024;
 constexpr size_t kMostSegments = 3;
+// Larger steps that have nothing in common stay apart: together they would hold memory sooner, and layers
+// that are alike would stop sharing their kernels.
+constexpr int64_t kLargestPeer = 1 << 16;
 
 int64_t size_of(const Expr& expr) { return expr.rows * expr.columns; }
 bool reduces(const Task& task) { return std::holds_alternative<RowStep>(task.step.work); }
+
+// Equal for maps of one size, and for row steps of one grid.
+std::pair<int64_t, int64_t> peer_key(Task& task) {
+  const Expr& expr = *sole_expression(task.step);
+  return {size_of(expr), reduces(task) ? expr.columns : 0};
+}
 
 // Appends `from` to `into`. With `forward`, a load of what `into` stores takes the stored value instead.
 void append(Expr& into, const Expr& from, bool forward, int first_input = 0) {
@@ -41,12 +52,8 @@ void append(Expr& into, const Expr& from, bool forward, int first_input = 0) {
   }
 }
 
-// Every column would load what a per-row store overwrites.
 bool can_run_over_rows(const Expr& expr) {
-  return std::ranges::none_of(expr.stores, [&](const Store& store) {
-    return store.access.index != kNone ||
-           std::ranges::count(expr.loads, store.access.buffer, &Access::buffer) > 0;
-  });
+  return std::ranges::all_of(expr.stores, [](const Store& store) { return store.access.index == kNone; });
 }
 
 // A map over one number for each row, as an expression over whole rows.
@@ -107,10 +114,12 @@ class Merger {
       for (const Touch& touch : all) {
         int& last = touch.writes ? buffers_[*touch.buffer].last_writer : buffers_[*touch.buffer].last_reader;
         last = std::max(last, host);
+        if (!touch.writes && sole_expression(stays ? task.step : merged_[host].step) != nullptr)
+          buffers_[*touch.buffer].last_scanner = host;
       }
       if (!stays) continue;
       if (task.prologue != kNone) products_[task.prologue].push_back(host);
-      if (const auto* map = std::get_if<MapStep>(&task.step.work)) maps_[size_of(map->expr)] = host;
+      if (sole_expression(task.step) != nullptr) peers_[peer_key(task)] = host;
       merged_.push_back(std::move(task));
     }
     schedule_.tasks = std::move(merged_);
@@ -121,6 +130,7 @@ class Merger {
     int reads = 0;  // In the whole plan.
     int last_reader = kNone;
     int last_writer = kNone;
+    int last_scanner = kNone;  // A map or row step that reads it.
   };
 
   void count_reads(Step& step, int change) {
@@ -154,11 +164,31 @@ class Merger {
     const Expr* expr = sole_expression(task.step);
     if (expr == nullptr) return kNone;
     if (dependency != kNone && absorb(merged_[dependency], task)) return dependency;
-    if (!specialized_ || reduces(task)) return kNone;
-    const auto peer = maps_.find(size_of(*expr));
-    const bool joins = peer != maps_.end() && peer->second > dependency && !reduces(merged_[peer->second]) &&
-                       absorb(merged_[peer->second], task);
+    if (const int sibling = find_sibling(*expr, dependency);
+        sibling != kNone && absorb(merged_[sibling], task))
+      return sibling;
+    if (!specialized_ || size_of(*expr) > kLargestPeer) return kNone;
+    const auto peer = peers_.find(peer_key(task));
+    const bool joins = peer != peers_.end() && peer->second > dependency &&
+                       reduces(merged_[peer->second]) == reduces(task) && absorb(merged_[peer->second], task);
     return joins ? peer->second : kNone;
+  }
+
+  // The last map or row step after `dependency` that makes one of the expression's loads, broadcasts aside.
+  int find_sibling(const Expr& expr, int dependency) {
+    int sibling = kNone;
+    for (const Access& load : expr.loads) {
+      if (load.buffer == kNone || load.index != kNone || load.view.shape.empty() ||
+          std::ranges::count(load.view.strides, 0) > 0) {
+        continue;
+      }
+      const int scanner = buffers_[load.buffer].last_scanner;
+      if (scanner > std::max(dependency, sibling) &&
+          std::ranges::count(sole_expression(merged_[scanner].step)->loads, load) > 0) {
+        sibling = scanner;
+      }
+    }
+    return sibling;
   }
 
   bool add_segment(Task& host, Task& guest) {
@@ -201,6 +231,8 @@ class Merger {
       expr.columns = next.columns;
     }
     append(expr, next, true);
+    if (is_row && (!replaces_rows_safely(expr) || ((host.splits || guest.splits) && !is_splittable(expr))))
+      return false;
     return commit(host, guest, is_row ? Step{RowStep{std::move(expr)}} : Step{MapStep{std::move(expr)}});
   }
 
@@ -241,6 +273,7 @@ class Merger {
       return false;
     }
     host.step = std::move(both);
+    host.splits = host.splits || guest.splits;
     add_labels(host.after, guest.after);
     return true;
   }
@@ -251,7 +284,7 @@ class Merger {
   std::vector<Usage> buffers_;
   std::vector<Task> merged_;
   std::unordered_map<int, std::vector<int>> products_;  // By prologue.
-  std::unordered_map<int64_t, int> maps_;               // The last of each size.
+  std::map<std::pair<int64_t, int64_t>, int> peers_;    // The last of each key.
 };
 
 }  // namespace

@@ -10,7 +10,8 @@ namespace rondo::planner {
 //   zips two products, and gives maps and row steps several outputs. A row step joins a map or row step
 //   likewise;
 // - a product into one with the same left side;
-// - in a specialised plan, a map into an independent one of its size.
+// - a map or row step into an independent one that makes the same pass over an input;
+// - in a specialised plan, a small map or row step into an independent one of its size.
 // A temporary that is no longer loaded is no longer stored.
 void merge_tasks(Schedule& schedule, const Target& target, bool specialized);
 

@@ -6,6 +6,7 @@
 #include "plan/cost.h"
 #include "plan/expr_edit.h"
 #include "plan/fuse.h"
+#include "plan/group.h"
 #include "plan/layout.h"
 #include "plan/lower.h"
 #include "plan/merge.h"
@@ -37,7 +38,7 @@ Planned make_plan(std::span<const Output> outputs, const Target& target, bool sp
   if (specialized) roots = arrange_products(roots, target);
   roots = insert_rounding(roots, target);
 
-  FlatGraph flat = lower(roots, outputs, target);
+  FlatGraph flat = lower(roots, outputs, target, specialized);
   Schedule schedule = make_schedule(fuse(flat, target, specialized), flat);
   merge_tasks(schedule, target, specialized);
 
@@ -55,6 +56,7 @@ Planned make_plan(std::span<const Output> outputs, const Target& target, bool sp
     estimate_cost(task.step, plan.buffers, target);
     plan.steps.push_back(std::move(task.step));
   }
+  group_small_steps(plan, target);
   place_barriers(plan);
   place_temporaries(planned, target);
   plan.submissions = cut_submissions(plan.steps, target);

@@ -19,6 +19,7 @@ struct Task {
   Step step;
   Labels before, after;  // What is fused around its kernel. All of a map or row step counts as after.
   int prologue = kNone;  // Products with the same number here have the same left side.
+  bool splits = false;   // A row step that must stay splittable.
 };
 
 // The expression of a map or row step; null for the others.

@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "plan/paper_device.h"
+#include "plan/reductions.h"
 #include "support/error_of.h"
 
 namespace rondo {
@@ -270,8 +271,9 @@ TEST_F(Fusion, ARowStepTakesTheWorkAroundItsReductions) {
 TEST_F(Fusion, ALongSumIsSharedOut) {
   const Tensor values = paper.state({1 << 24});
   const Plan plan = paper.plan([&] { return sum(values); });
-  ASSERT_EQ(plan.steps.size(), 2);
-  EXPECT_EQ(std::get<RowStep>(plan.steps[0].work).expr.rows, 2048);
+  ASSERT_EQ(plan.steps.size(), 1);
+  EXPECT_TRUE(planner::is_splittable(std::get<RowStep>(plan.steps[0].work).expr));
+  EXPECT_EQ(steps([&] { return softmax(values); }).size(), 3);
 }
 
 TEST_F(Fusion, AStencilIsAMapAndACopy) {

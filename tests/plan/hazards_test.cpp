@@ -8,6 +8,7 @@
 #include "graph/offsets.h"
 #include "plan/paper_device.h"
 #include "plan/random_program.h"
+#include "plan/reductions.h"
 
 namespace rondo {
 namespace {
@@ -19,6 +20,7 @@ struct Event {
   bool writes = false;
   const Expr* expr = nullptr;  // With `position`, unless any part of the step may do it.
   int64_t position = 0;
+  bool per_row = false;  // `position` is then a row.
 };
 
 using Events = std::map<Address, std::vector<Event>>;
@@ -28,6 +30,16 @@ class Footprint {
   Footprint(const Plan& plan, const Step& step) : plan_(plan) {
     if (const auto* map = std::get_if<MapStep>(&step.work)) add(map->expr);
     if (const auto* row = std::get_if<RowStep>(&step.work)) add(row->expr);
+    if (const auto* group = std::get_if<GroupStep>(&step.work)) {
+      for (const Expr& member : group->members) add(member);
+    }
+    if (const auto* call = std::get_if<CallStep>(&step.work)) {
+      for (const auto* operands : {&call->inputs, &call->results}) {
+        for (const CallStep::Operand& operand : *operands)
+          operand.expr ? add(*operand.expr)
+                       : add({operand.buffer, operand.view}, {operands == &call->results});
+      }
+    }
     if (const auto* product = std::get_if<ProductStep>(&step.work)) {
       add(product->before);
       for (const Segment& segment : product->segments) {
@@ -48,7 +60,7 @@ class Footprint {
     }
     for (const Store& store : expr.stores) {
       EXPECT_EQ(numel(store.access.view.shape), expr.rows * (store.per_row ? 1 : expr.columns));
-      add(store.access, {true, store.per_row ? nullptr : &expr});
+      add(store.access, {true, &expr, 0, store.per_row});
     }
   }
 
@@ -82,8 +94,12 @@ bool conflict(const Events& earlier, const Events& later) {
 void expect_no_race_within(const Events& events) {
   for (const auto& [address, here] : events) {
     if (here.size() == 1 || !any_writes(here)) continue;
+    const Event& write = *std::ranges::find_if(here, &Event::writes);
+    ASSERT_NE(write.expr, nullptr);
+    ASSERT_TRUE(!write.per_row || planner::replaces_rows_safely(*write.expr));
     for (const Event& event : here) {
-      ASSERT_TRUE(event.expr != nullptr && event.expr == here[0].expr && event.position == here[0].position);
+      const int64_t columns = write.per_row && !event.per_row ? write.expr->columns : 1;
+      ASSERT_TRUE(event.expr == write.expr && event.position / columns == write.position);
     }
   }
 }
@@ -131,8 +147,10 @@ void check(const Plan& plan, const Target& target) {
 }
 
 TEST(Hazards, RandomProgramsHaveNone) {
-  const std::vector<Target> targets = {
-      {}, {.matvec_rows = 8}, {.matmul_prologue = true}, {.max_buffer_bytes = 512, .max_operands = 4}};
+  const std::vector<Target> targets = {{},
+                                       {.max_group_members = 8, .matvec_rows = 8},
+                                       {.matmul_prologue = true},
+                                       {.max_buffer_bytes = 512, .max_operands = 4, .max_group_members = 3}};
   for (uint32_t seed = 0; seed < 160 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     const Target& target = targets[seed % targets.size()];

@@ -8,6 +8,7 @@
 #include "rondo/error.h"
 #include "rondo/ops.h"
 #include "rondo/program.h"
+#include "rondo/scan.h"
 
 namespace rondo {
 
@@ -59,7 +60,7 @@ class RandomProgram {
     const int64_t cut = 1 + below(kSide - 1);
     const auto small = [](const Tensor& x) { return (x % 5).to(DType::F32); };
     const auto add = [&](const Tensor& x) { pool_.push_back(x.to(DType::I32)); };
-    switch (below(18)) {
+    switch (below(22)) {
       case 0:
         return add(a + b);
       case 1:
@@ -101,6 +102,19 @@ class RandomProgram {
       case 16:
         a.index_copy_(axis, b.select(0, cut).slice(0, 0, 1) % (kSide + 1), c.slice(axis, 0, 1));
         return;
+      case 17:
+        a.select(axis, cut).copy_(a.select(axis, cut) * 3 + sum(b, axis));
+        return;
+      case 18:
+        return add(
+            a + amax(b.reshape({3, 2, 3, 2}).transpose(1, 2).flatten(2), -1).reshape({9}).slice(0, 0, kSide));
+      case 19:
+        return add(cumsum(small(a) + 1, axis) * small(b));
+      case 20: {
+        const Tensor shared = a * 3 + 1;
+        return add(shared - sum(shared * b, axis, true) +
+                   matmul(small(shared), small(c)) * small(shared ^ c));
+      }
       default:
         a.slice(axis, cut, kSide).mul_(3);
     }

@@ -7,7 +7,8 @@
 
 namespace rondo::gpu {
 
-// Declares `expr` as a struct `name` that implements IExpr, and returns an instance of it.
+// Declares `expr` as a struct `name` that implements IExpr, and returns an instance of it. It has no per-row
+// stores.
 std::string write_expr(KernelWriter& kernel, std::string_view name, const Expr& expr);
 
 }  // namespace rondo::gpu

@@ -60,7 +60,7 @@ std::string Offsets::as_lanes() const {
   return form == Form::Run ? fmt::format("({} + uint4(0, 1, 2, 3))", text) : fmt::format("uint4({})", text);
 }
 
-Offsets write_offsets(KernelWriter& kernel, const View& view, int64_t columns) {
+Offsets write_offsets(KernelWriter& kernel, const View& view, int64_t columns, bool natural) {
   std::vector<Axis> axes;
   for (size_t i = view.shape.size(); i-- > 0;) {
     if (view.shape[i] > 1) axes.push_back({view.shape[i], view.strides[i]});
@@ -76,7 +76,8 @@ Offsets write_offsets(KernelWriter& kernel, const View& view, int64_t columns) {
   offsets.form = specialized ? form_of(axes, view.offset, columns) : Offsets::Form::Scattered;
   const std::string column = offsets.form == Offsets::Form::Scattered ? "lanes" : "column";
   std::vector<Axis> column_axes;
-  if (specialized && take_column_axes(axes, columns, column_axes)) {
+  const bool ends_with_row = natural && (columns == 1 || (axes.size() > 1 && axes[0].size == columns));
+  if ((specialized || ends_with_row) && take_column_axes(axes, columns, column_axes)) {
     if (broadcast(column_axes)) offsets.form = Offsets::Form::Splat;
     add_terms(kernel, offsets.text, "row", axes);
     add_terms(kernel, offsets.text, column, column_axes);

@@ -21,7 +21,9 @@ struct Offsets {
   std::string as_lanes() const;
 };
 
-// `view` has an element for each position of a grid with `columns` columns.
-Offsets write_offsets(KernelWriter& kernel, const View& view, int64_t columns);
+// `view` has an element for each position of a grid with `columns` columns. With sizes given at run time,
+// the text depends on `columns` only if that is `natural`: a size of the operation, not a choice of the
+// planner.
+Offsets write_offsets(KernelWriter& kernel, const View& view, int64_t columns, bool natural = false);
 
 }  // namespace rondo::gpu

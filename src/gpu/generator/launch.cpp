@@ -13,12 +13,8 @@ struct Generator {
   const Context& context;
 
   std::vector<Launch> operator()(const MapStep& map) const { return {generate_map(context, map.expr)}; }
-  std::vector<Launch> operator()(const RowStep& row) const { return {generate_row(context, row.expr)}; }
-  std::vector<Launch> operator()(const GroupStep& group) const {
-    std::vector<Launch> launches;
-    for (const Expr& member : group.members) launches.push_back(generate_row(context, member));
-    return launches;
-  }
+  std::vector<Launch> operator()(const RowStep& row) const { return generate_row(context, row.expr); }
+  std::vector<Launch> operator()(const GroupStep& group) const { return {generate_group(context, group)}; }
   std::vector<Launch> operator()(const ProductStep& product) const {
     if (product.family == ProductStep::Family::Matvec) return {generate_matvec(context, product)};
     return generate_matmul(context, product);

@@ -104,6 +104,14 @@ public struct Elements<T : IElement> {
     }
   }
 
+  public void store_part_of_run(uint at, uint4 held, bool4 live) {
+    if (all(live)) {
+      store_run(at, held);
+    } else {
+      store(at + uint4(0, 1, 2, 3), held, live);
+    }
+  }
+
   public void store_any(uint4 at, uint4 held, bool4 live) {
     if (is_run(at) && all(live)) {
       store_run(at.x, held);

@@ -39,6 +39,12 @@ public uint combine(Reduction reduction, uint4 values) {
   return combine(reduction, combine(reduction, values.x, values.y), combine(reduction, values.z, values.w));
 }
 
+[ForceInline]
+public uint4 combine(Reduction reduction, uint4 a, uint4 b) {
+  return uint4(combine(reduction, a.x, b.x), combine(reduction, a.y, b.y), combine(reduction, a.z, b.z),
+               combine(reduction, a.w, b.w));
+}
+
 groupshared uint subgroup_totals[(kThreads + kLanes - 1) / kLanes];
 
 // Each thread gets its team's total.
