@@ -37,7 +37,7 @@ class Hyperparameter {
   // A compiled function may assign a tensor, but no number: every replay would repeat that number.
   Hyperparameter& operator=(const Operand& value);
 
-  // This waits for the device if a tensor was ever assigned.
+  // Once a tensor was assigned, this waits for the device, and has the digits of an f32.
   double value() const;
   // The value as the device holds it, and as it is.
   Tensor held(const Device& device) const;

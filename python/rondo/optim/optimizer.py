@@ -93,6 +93,7 @@ class Optimizer:
         self._state = _State()
         self._native = self._make_native()
         self.param_groups: list[ParamGroup] = []
+        self._sizes: list[int] = []
         if isinstance(params, Tensor | Mapping):
             raise TypeError(
                 f"params must be an iterable of tensors or of dicts, got one {type(params).__name__}"
@@ -137,6 +138,7 @@ class Optimizer:
             params, {name: _as_number(name, value) for name, value in numbers.items()}
         )
         self.param_groups.append(ParamGroup(self._native, len(self.param_groups), plain))
+        self._sizes.append(len(params))
         if initial_lr is not None:
             self.param_groups[-1]["initial_lr"] = initial_lr
 
@@ -215,6 +217,10 @@ class BuiltInOptimizer(Optimizer):
 
         Given a loss in its place, it differentiates that, and neither reads nor changes any `grad`.
         """
+        if [len(group._plain["params"]) for group in self.param_groups] != self._sizes:
+            raise ValueError(
+                "the optimiser's lists of groups and parameters cannot be edited; use add_param_group"
+            )
         if closure is None or isinstance(closure, Tensor):
             self._native.step(closure)
             return closure

@@ -43,10 +43,8 @@ void Hyperparameter::upload() const {
 double Hyperparameter::value() const {
   if (!device_writes_) return value_;
   if (form_ == Form::Count) return held_.item<int32_t>();
-  const float held = held_.item();
-  // While the device has not moved it, the host's copy has more digits.
-  if (form_ == Form::Complement) return held == static_cast<float>(1 - value_) ? value_ : 1 - double{held};
-  return held == static_cast<float>(value_) ? value_ : held;
+  const double held = held_.item();
+  return form_ == Form::Complement ? 1 - held : held;
 }
 
 Tensor Hyperparameter::held(const Device& device) const {

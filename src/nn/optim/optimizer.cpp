@@ -332,6 +332,8 @@ void Optimizer::load_state_dict(const State& state) {
     for (const auto& [name, value] : values[g]) groups_[g].add(name, value) = value;
     restore_memories(groups_[g], memories[g]);
   }
+  // The next step is then planned as any other is, and so rounds as it would have.
+  for (const Tensor& parameter : all_params()) Runtime::of(parameter.device()).flush();
 }
 
 }  // namespace rondo::optim

@@ -10,16 +10,26 @@ from rondo.nn.modules.module import Module
 from rondo.nn.parameter import Parameter
 
 
-class _List(Module, MutableSequence[Any]):
-    """Members of one kind, named by their places."""
-
+class _Container(Module):
     _registry = "_modules"
+
+    @property
+    def _members(self) -> dict[str, Any]:
+        members: dict[str, Any] = vars(self)[self._registry]
+        return members
+
+    def __len__(self) -> int:
+        return len(self._members)
+
+
+class _List(_Container, MutableSequence[Any]):
+    """Members of one kind, named by their places."""
 
     def _add(self, name: str, item: Any) -> None:
         self.add_module(name, item)
 
     def _refill(self, items: list[Any]) -> None:
-        members = vars(self)[self._registry]
+        members = self._members
         before = dict(members)
         members.clear()
         try:
@@ -34,20 +44,17 @@ class _List(Module, MutableSequence[Any]):
         part.extend(named.values())
         return part
 
-    def __len__(self) -> int:
-        return len(vars(self)[self._registry])
-
     def __iter__(self) -> Iterator[Any]:
-        return iter(vars(self)[self._registry].values())
+        return iter(self._members.values())
 
     def __getitem__(self, index: int | slice) -> Any:
-        named = list(vars(self)[self._registry].items())
+        named = list(self._members.items())
         return self._of(dict(named[index])) if isinstance(index, slice) else named[index][1]
 
     def __setitem__(self, index: Any, item: Any) -> None:
         if isinstance(index, slice):
             raise TypeError(f"a slice of a {type(self).__name__} cannot be assigned")
-        self._add(list(vars(self)[self._registry])[index], item)
+        self._add(list(self._members)[index], item)
 
     def __delitem__(self, index: int | slice) -> None:
         items = list(self)
@@ -60,7 +67,10 @@ class _List(Module, MutableSequence[Any]):
         self._refill(items)
 
     def append(self, item: Any) -> Self:  # type: ignore[override]
-        self._add(str(len(self)), item)
+        place = len(self)
+        while str(place) in self._members:  # A slice of a Sequential keeps its names.
+            place += 1
+        self._add(str(place), item)
         return self
 
     def extend(self, items: Iterable[Any]) -> Self:  # type: ignore[override]
@@ -113,23 +123,18 @@ class ParameterList(_List):
         self.register_parameter(name, _as_parameter(item))
 
 
-class _Dict(Module, MutableMapping[str, Any]):
-    _registry = "_modules"
-
+class _Dict(_Container, MutableMapping[str, Any]):
     __eq__ = object.__eq__
     __hash__ = object.__hash__
 
-    def __len__(self) -> int:
-        return len(vars(self)[self._registry])
-
     def __iter__(self) -> Iterator[str]:
-        return iter(vars(self)[self._registry])
+        return iter(self._members)
 
     def __getitem__(self, name: str) -> Any:
-        return vars(self)[self._registry][name]
+        return self._members[name]
 
     def __delitem__(self, name: str) -> None:
-        del vars(self)[self._registry][name]
+        del self._members[name]
 
 
 class ModuleDict(_Dict):
