@@ -70,7 +70,7 @@ def test_the_router_does_not_see_later_tokens():
 
 
 def test_the_fourier_transform_is_a_step_of_the_plan_and_no_detour_through_the_host(one_device):
-    program = rondo.compile(rondo.fft.rfft)
+    program = rondo.compile(lambda x: rondo.view_as_real(rondo.fft.rfft(x)))
     program(random(8))
     spectrum = program(rondo.ones(8))
     assert spectrum.device == one_device
@@ -79,12 +79,12 @@ def test_the_fourier_transform_is_a_step_of_the_plan_and_no_detour_through_the_h
 
 
 def test_the_fourier_transform_turns_clockwise():
-    assert_close(rondo.fft.rfft(floats([0, 1, 0, 0])), [[1.0, 0], [0, -1], [-1, 0]])
+    assert_close(rondo.view_as_real(rondo.fft.rfft(floats([0, 1, 0, 0]))), [[1.0, 0], [0, -1], [-1, 0]])
 
 
 def test_circular_convolution_by_the_fourier_transform_shifts_forward():
-    (a, b), (c, d) = (rondo.fft.rfft(floats(x)).unbind(-1) for x in ([1, 2, 3, 4, 5], [0, 1, 0, 0, 0]))
-    assert_close(rondo.fft.irfft(rondo.stack([a * c - b * d, a * d + b * c], -1), n=5), [5.0, 1, 2, 3, 4])
+    a, b = (rondo.fft.rfft(floats(x)) for x in ([1, 2, 3, 4, 5], [0, 1, 0, 0, 0]))
+    assert_close(rondo.fft.irfft(a * b, n=5), [5.0, 1, 2, 3, 4])
 
 
 def test_layer_norms_gradient_is_right_for_a_weight_that_varies():
