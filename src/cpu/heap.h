@@ -22,6 +22,7 @@ class HostBuffer final : public Buffer {
   HostBuffer& operator=(const HostBuffer&) = delete;
   ~HostBuffer() override { used_ -= bytes_; }
 
+  uint64_t address() const override { return reinterpret_cast<uintptr_t>(data_); }
   static std::byte* data(const Buffer& buffer) { return static_cast<const HostBuffer&>(buffer).data_; }
 
  private:

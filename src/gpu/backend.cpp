@@ -37,6 +37,7 @@ class DriverBackend final : public GpuBackend {
     validate_tuning(tuning, capabilities());
     for (const Tuning& other : upcoming) validate_tuning(other, capabilities());
     tuning_ = tuning;
+    ++revision_;
     upcoming_ = std::move(upcoming);
   }
 
@@ -79,6 +80,8 @@ class DriverBackend final : public GpuBackend {
     return record_plan({*driver_, allocator_, kernels_, target_, tuning_}, *plan, std::move(bindings));
   }
 
+  int64_t revision() const override { return revision_; }
+
   void synchronize() override { driver_->wait(); }
 
   int64_t memory_used() const override { return allocator_.reserved_bytes(); }
@@ -119,6 +122,7 @@ class DriverBackend final : public GpuBackend {
   std::unique_ptr<Driver> driver_;
   Target target_;
   Tuning tuning_;
+  int64_t revision_ = 0;
   std::vector<Tuning> upcoming_;
   Allocator allocator_;
   KernelCache kernels_;

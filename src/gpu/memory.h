@@ -17,7 +17,7 @@ class DeviceBuffer : public Buffer {
 
   Heap& heap() const { return *heap_; }
   int64_t offset() const { return offset_; }
-  uint64_t address() const { return heap_->address() + offset_; }
+  uint64_t address() const override { return heap_->address() + offset_; }
 
  private:
   Heap* heap_;

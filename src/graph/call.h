@@ -40,9 +40,13 @@ struct Call {
     // An f32 result that goes to an expression whose columns are its last axis, exactly once for each
     // position. Otherwise the kernel writes all of a row-major buffer.
     bool fused = false;
+
+    bool operator==(const Result&) const = default;
   };
 
   virtual ~Call() = default;
+  // Each family defines its own too, for call_equality.h.
+  bool operator==(const Call&) const = default;
 
   Family family = Family::User;
   std::string label;        // In a plan's description.

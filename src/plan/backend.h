@@ -16,6 +16,10 @@ namespace rondo {
 class Buffer {
  public:
   virtual ~Buffer() = default;
+
+  // If it is not zero, an executable depends only on this: it may run after the buffer has gone, on another
+  // that has the same address and size.
+  virtual uint64_t address() const { return 0; }
 };
 
 // Where a plan's buffer lies. The offset is in bytes, and a multiple of kBufferAlignment.
@@ -72,6 +76,9 @@ class Backend {
   // here.
   virtual std::unique_ptr<Executable> prepare(std::shared_ptr<const Plan> plan,
                                               std::vector<Binding> bindings) = 0;
+
+  // Changes whenever `prepare` would give another executable for the same plan.
+  virtual int64_t revision() const { return 0; }
 
   virtual void synchronize() = 0;
 

@@ -7,6 +7,7 @@
 
 #include "base/fail.h"
 #include "base/log.h"
+#include "runtime/eager_plans.h"
 #include "runtime/storage.h"
 
 namespace rondo {
@@ -18,17 +19,21 @@ double milliseconds_since(Clock::time_point start) {
   return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
 }
 
-std::shared_ptr<const planner::Planned> plan_for(std::span<const planner::Output> outputs,
-                                                 const Target& target, bool specialized) {
+}  // namespace
+
+Runtime::Runtime(std::shared_ptr<Backend> backend)
+    : backend_(std::move(backend)), eager_(std::make_unique<EagerPlans>(*this)) {}
+
+Runtime::~Runtime() = default;
+
+planner::Planned Runtime::plan(std::span<const planner::Output> outputs, bool specialized) const {
   const Clock::time_point start = Clock::now();
-  auto planned = std::make_shared<planner::Planned>(planner::make_plan(outputs, target, specialized));
-  debug(Debug::Timings, "planned {} steps in {:.2f} ms", planned->plan.steps.size(),
+  planner::Planned planned = planner::make_plan(outputs, backend_->target(), specialized);
+  debug(Debug::Timings, "planned {} steps in {:.2f} ms", planned.plan.steps.size(),
         milliseconds_since(start));
-  if (debugging(Debug::Plans)) debug(Debug::Plans, "{}", describe(planned->plan));
+  if (debugging(Debug::Plans)) debug(Debug::Plans, "{}", describe(planned.plan));
   return planned;
 }
-
-}  // namespace
 
 Device::Device(std::shared_ptr<Backend> backend) : runtime_(std::make_shared<Runtime>(std::move(backend))) {}
 
@@ -42,20 +47,36 @@ void Device::synchronize() const {
   backend().synchronize();
 }
 
+int64_t Runtime::peak_bytes() const { return std::max(peak_bytes_, backend_->memory_used()); }
+
+std::shared_ptr<Buffer> Runtime::allocate_bytes(int64_t bytes) {
+  std::shared_ptr<Buffer> buffer;
+  try {
+    buffer = backend_->allocate(bytes);
+  } catch (const Error&) {
+    eager_->release_memory();
+    buffer = backend_->allocate(bytes);
+  }
+  peak_bytes_ = peak_bytes();
+  return buffer;
+}
+
 std::shared_ptr<graph::Memory> Runtime::allocate(DType type, Shape shape) {
   const int64_t bytes = graph::device_bytes(type, numel(shape));
   if (bytes > backend_->target().max_buffer_bytes) {
     fail("a tensor of {} {} needs {} bytes, but the largest buffer of {} has {}", name(type),
          to_string(shape), bytes, backend_->info().id, backend_->target().max_buffer_bytes);
   }
-  return std::make_shared<graph::Memory>(graph::Memory{type, std::move(shape), false, backend_,
-                                                       bytes == 0 ? nullptr : backend_->allocate(bytes)});
+  return std::make_shared<graph::Memory>(
+      graph::Memory{type, std::move(shape), false, backend_, bytes == 0 ? nullptr : allocate_bytes(bytes)});
 }
 
 std::shared_ptr<graph::Memory> Runtime::upload_weights(DType type, int64_t rows, int64_t columns,
                                                        std::span<const std::byte> blocks) {
-  return std::make_shared<graph::Memory>(graph::Memory{
-      type, {rows, columns}, false, backend_, backend_->upload_weights(type, rows, columns, blocks)});
+  std::shared_ptr<Buffer> buffer = backend_->upload_weights(type, rows, columns, blocks);
+  peak_bytes_ = peak_bytes();
+  return std::make_shared<graph::Memory>(
+      graph::Memory{type, {rows, columns}, false, backend_, std::move(buffer)});
 }
 
 void Runtime::flush() {
@@ -75,7 +96,7 @@ void Runtime::flush() {
     if (!unread || !transfer(*output)) computed.push_back(*output);
     ++output;
   }
-  if (!computed.empty()) run_once(computed);
+  if (!computed.empty()) eager_->run(computed);
   for (planner::Output& done : outputs) pending_.front()->settle(std::move(done.memory));
 }
 
@@ -95,11 +116,6 @@ bool Runtime::transfer(const planner::Output& output) {
   const std::vector<uint32_t> words(count, node.bits);
   backend_->write(*output.memory->buffer, 0, std::as_bytes(std::span(words)).first(bytes));
   return true;
-}
-
-void Runtime::run_once(std::span<const planner::Output> outputs) {
-  const auto planned = plan_for(outputs, backend_->target(), false);
-  if (!planned->plan.steps.empty()) record(planned)->run(1);
 }
 
 void Runtime::count_operation() {
@@ -123,34 +139,45 @@ void Runtime::reserve_arenas(const Plan& plan) {
     for (Replay* replay : replays_) {
       if (replay->plan().arena_bytes.size() > i) replay->executable_.reset();
     }
+    eager_->release_memory();
     arenas_[i] = {};  // Free the old one first: both may not fit.
-    arenas_[i] = {backend_->allocate(plan.arena_bytes[i]), plan.arena_bytes[i]};
+    arenas_[i] = {allocate_bytes(plan.arena_bytes[i]), plan.arena_bytes[i]};
   }
 }
 
-// Where a shared arena is too small, the executable gets one of its own.
-std::unique_ptr<Executable> Runtime::record(const std::shared_ptr<const planner::Planned>& planned) {
+std::shared_ptr<Buffer> Runtime::shared_arena(size_t index, int64_t bytes) const {
+  return index < arenas_.size() && arenas_[index].bytes >= bytes ? arenas_[index].buffer : nullptr;
+}
+
+std::unique_ptr<Executable> Runtime::record(std::shared_ptr<const Plan> plan,
+                                            std::span<const std::shared_ptr<Buffer>> buffers,
+                                            std::span<const std::shared_ptr<Buffer>> arenas) {
   const Clock::time_point start = Clock::now();
-  const Plan& plan = planned->plan;
-  std::vector<std::shared_ptr<Buffer>> arenas;
-  for (size_t i = 0; i < plan.arena_bytes.size(); ++i) {
-    const bool fits = i < arenas_.size() && arenas_[i].bytes >= plan.arena_bytes[i];
-    arenas.push_back(fits ? arenas_[i].buffer : backend_->allocate(plan.arena_bytes[i]));
-  }
   std::vector<Binding> bindings;
-  bindings.reserve(plan.buffers.size());
-  for (size_t i = 0; i < plan.buffers.size(); ++i) {
-    const PlanBuffer& buffer = plan.buffers[i];
-    bindings.push_back(buffer.arena == kNone ? Binding{planned->memories[i]->buffer}
+  bindings.reserve(plan->buffers.size());
+  for (size_t i = 0; i < plan->buffers.size(); ++i) {
+    const PlanBuffer& buffer = plan->buffers[i];
+    bindings.push_back(buffer.arena == kNone ? Binding{buffers[i]}
                                              : Binding{arenas[buffer.arena], buffer.arena_offset});
   }
-  auto executable = backend_->prepare({planned, &plan}, std::move(bindings));
-  debug(Debug::Timings, "prepared {} steps in {:.2f} ms", plan.steps.size(), milliseconds_since(start));
+  const size_t steps = plan->steps.size();
+  auto executable = backend_->prepare(std::move(plan), std::move(bindings));
+  peak_bytes_ = peak_bytes();
+  debug(Debug::Timings, "prepared {} steps in {:.2f} ms", steps, milliseconds_since(start));
   return executable;
 }
 
+std::unique_ptr<Executable> Runtime::record(const std::shared_ptr<const planner::Planned>& planned) {
+  std::vector<std::shared_ptr<Buffer>> buffers, arenas;
+  for (const auto& memory : planned->memories)
+    buffers.push_back(memory != nullptr ? memory->buffer : nullptr);
+  for (const Arena& arena : arenas_) arenas.push_back(arena.buffer);
+  return record({planned, &planned->plan}, buffers, arenas);
+}
+
 Replay::Replay(Device device, std::span<const planner::Output> outputs)
-    : device_(std::move(device)), planned_(plan_for(outputs, device_.backend().target(), true)) {
+    : device_(std::move(device)),
+      planned_(std::make_shared<planner::Planned>(Runtime::of(device_).plan(outputs, true))) {
   std::list<Replay*>& replays = Runtime::of(device_).replays_;
   registration_ = replays.insert(replays.end(), this);
 }

@@ -12,6 +12,7 @@
 
 namespace rondo {
 
+class EagerPlans;
 class Replay;
 class Storage;
 
@@ -22,7 +23,8 @@ class Runtime {
  public:
   static constexpr int64_t kMostPendingOperations = 2048;
 
-  explicit Runtime(std::shared_ptr<Backend> backend) : backend_(std::move(backend)) {}
+  explicit Runtime(std::shared_ptr<Backend> backend);
+  ~Runtime();
 
   static Runtime& of(const Device& device) { return *device.runtime_; }
   Backend& backend() const { return *backend_; }
@@ -37,18 +39,32 @@ class Runtime {
   // Counts an operation, and flushes at the limit.
   void count_operation();
 
+  // The most memory that the device has held, since it was opened or this was reset.
+  int64_t peak_bytes() const;
+  void reset_peak_bytes() { peak_bytes_ = backend_->memory_used(); }
+
+  const EagerPlans& eager_plans() const { return *eager_; }
+
   // u32 [3]: the two halves of the seed, and the number of draws since it was set.
   const std::shared_ptr<Storage>& generator();
   const Storage* generator_if_made() const { return generator_.get(); }
 
  private:
+  friend class EagerPlans;
   friend class Replay;
   friend class Storage;
 
   bool transfer(const planner::Output& output);
-  void run_once(std::span<const planner::Output> outputs);
+  std::shared_ptr<Buffer> allocate_bytes(int64_t bytes);
+  planner::Planned plan(std::span<const planner::Output> outputs, bool specialized) const;
   // Grows the shared arenas to hold the plan's, which makes every replay record itself again.
   void reserve_arenas(const Plan& plan);
+  // Null if it is too small.
+  std::shared_ptr<Buffer> shared_arena(size_t index, int64_t bytes) const;
+  // `buffers` has an entry for each of the plan's, which is not used for a temporary.
+  std::unique_ptr<Executable> record(std::shared_ptr<const Plan> plan,
+                                     std::span<const std::shared_ptr<Buffer>> buffers,
+                                     std::span<const std::shared_ptr<Buffer>> arenas);
   std::unique_ptr<Executable> record(const std::shared_ptr<const planner::Planned>& planned);
 
   struct Arena {
@@ -58,10 +74,12 @@ class Runtime {
 
   std::shared_ptr<Backend> backend_;
   std::vector<Arena> arenas_;
+  std::unique_ptr<EagerPlans> eager_;
   std::list<Replay*> replays_;
   std::list<Storage*> pending_;
   int64_t operations_ = 0;
   std::shared_ptr<Storage> generator_;
+  int64_t peak_bytes_ = 0;
 };
 
 // A specialised plan, recorded against the device's shared arenas when it is first needed.

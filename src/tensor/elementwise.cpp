@@ -357,20 +357,15 @@ Tensor atan2(const Operand& a, const Operand& b) {
       });
 }
 
-// x keeps the whole gradient at either bound.
+// x has no gradient where it equals a number, and shares it where it equals a tensor.
 Tensor clamp(const Tensor& x, const Operand& low, const Operand& high) {
-  const auto rule = [least = number_of(low), most = number_of(high)](const Backward& backward) {
-    const Tensor& g = backward.gradients[0];
+  const auto forward = [&] { return minimum(maximum(x, low), high); };
+  if (!low.is_number() || !high.is_number()) return forward();
+  const auto rule = [least = low.number(), most = high.number()](const Backward& backward) {
     const Tensor& value = backward.inputs[0];
-    const Operand lower = least ? Operand(*least) : backward.inputs[1];
-    const Operand upper = most ? Operand(*most) : backward.inputs[2];
-    return std::vector{backward.needed[0] ? where((value >= lower) & (value <= upper), g, 0) : Tensor(),
-                       backward.needed[1] ? where((value < lower) & (lower < upper), g, 0) : Tensor(),
-                       backward.needed[2] ? where((value > upper) | (upper < lower), g, 0) : Tensor()};
+    return std::vector{where((value > least) & (value < most), backward.gradients[0], 0)};
   };
-  return differentiable(
-      "clamp", {x, low.tensor(), high.tensor()}, Saves::Inputs,
-      [&] { return minimum(maximum(x, low), high); }, rule);
+  return differentiable("clamp", {x}, Saves::Inputs, forward, rule);
 }
 
 Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {

@@ -38,7 +38,8 @@ TEST_F(Gradients, FollowPyTorchAtTiesZerosAndNan) {
   EXPECT_THAT(gradient_of(abs(x), x), ElementsAre(-1, 0, 1, 0));
   EXPECT_THAT(gradient_of(maximum(x, 0), x), ElementsAre(0, 0.5, 1, 1));
   EXPECT_THAT(gradient_of(minimum(0, x), x), ElementsAre(1, 0.5, 0, 1));
-  EXPECT_THAT(gradient_of(clamp(x, 0, 1), x), ElementsAre(0, 1, 1, 0));
+  EXPECT_THAT(gradient_of(clamp(x, -1, 1), x), ElementsAre(0, 1, 0, 0));
+  EXPECT_THAT(gradient_of(clamp(x.slice(0, 0, 3), zeros({}), ones({})), x), ElementsAre(0, 0.5, 0.5, 0));
   EXPECT_THAT(gradient_of(pow(x, 0), x), ElementsAre(0, 0, 0, 0));
   EXPECT_THAT(gradient_of(pow(x, zeros({4})), x), ElementsAre(0, 0, 0, 0));
   EXPECT_THAT(gradient_of(pow(0, x.slice(0, 1, 3)), x), ElementsAre(0, 0, 0, 0));

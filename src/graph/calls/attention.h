@@ -52,6 +52,8 @@ struct Attention : Call {
   size_t output_input() const { return seed_input() + (drops ? 1 : 0); }
   size_t output_gradient_input() const { return output_input() + 1; }
   size_t log_sum_input() const { return output_input() + 2; }
+
+  bool operator==(const Attention&) const = default;
 };
 
 // Dropout keeps a weight if scramble(row_seed + j * kKeyStep) >= drop_below. `Word` is uint32_t or a tensor

@@ -34,6 +34,7 @@ struct Convolution : Call {
     int64_t place(int64_t position, int64_t tap) const {
       return position * stride + tap * dilation - padding;
     }
+    bool operator==(const Axis&) const = default;
   };
 
   Mode mode = Mode::Output;
@@ -44,6 +45,8 @@ struct Convolution : Call {
   int64_t input_pixels() const { return down.input * across.input; }
   int64_t output_pixels() const { return down.output * across.output; }
   int64_t taps() const { return down.taps * across.taps; }
+
+  bool operator==(const Convolution&) const = default;
 };
 
 }  // namespace rondo::graph

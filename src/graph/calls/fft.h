@@ -29,6 +29,8 @@ struct Fft : Call {
 
   int64_t input_terms() const { return length + (real && inverse ? 1 : 0); }
   int64_t result_terms() const { return length + (real && !inverse ? 1 : 0); }
+
+  bool operator==(const Fft&) const = default;
 };
 
 // The radix of each stage, among 2, 3, 4, 5, 7 and 8, largest first. Their product is `length` only if it has

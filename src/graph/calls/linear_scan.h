@@ -17,6 +17,8 @@ struct LinearScan : Call {
   bool has_factor = true;
   bool has_term = true;
   bool has_state = false;
+
+  bool operator==(const LinearScan&) const = default;
 };
 
 }  // namespace rondo::graph

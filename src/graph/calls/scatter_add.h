@@ -16,6 +16,8 @@ struct ScatterAdd : Call {
   int64_t size = 1;
   int64_t inner = 1;
   int64_t index_rows = 1;
+
+  bool operator==(const ScatterAdd&) const = default;
 };
 
 }  // namespace rondo::graph

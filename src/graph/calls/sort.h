@@ -13,6 +13,8 @@ struct Sort : Call {
   int64_t length = 1;
   int64_t kept = 1;
   bool descending = false;
+
+  bool operator==(const Sort&) const = default;
 };
 
 }  // namespace rondo::graph
