@@ -6,6 +6,7 @@
 #include "base/system.h"
 #include "bindings/binding.h"
 #include "rondo/program.h"
+#include "runtime/runtime.h"
 
 namespace rondo::python {
 namespace {
@@ -137,6 +138,8 @@ void define_device(nb::module_& m) {
   m.def("prefers_gpu", [] { return is_gpu(preferred_device().info()); });
   m.def("gpu_count", [] { return numbered_gpus().size(); });
   m.def("memory_used", [](const Device& device) { return device.memory_used(); });
+  m.def("memory_peak", [](const Device& device) { return Runtime::of(device).peak_bytes(); });
+  m.def("reset_memory_peak", [](const Device& device) { Runtime::of(device).reset_peak_bytes(); });
   m.def("memory_free", [](const Device& device) { return device.memory_free(); });
   m.def(
       "synchronize", [](const Device& device) { device.synchronize(); }, nb::call_guard<Waiting>());

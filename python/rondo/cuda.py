@@ -11,8 +11,10 @@ __all__ = [
     "is_bf16_supported",
     "manual_seed",
     "manual_seed_all",
+    "max_memory_allocated",
     "mem_get_info",
     "memory_allocated",
+    "reset_peak_memory_stats",
     "synchronize",
 ]
 
@@ -50,7 +52,16 @@ def synchronize(device: DeviceLike = None) -> None:
 
 
 def memory_allocated(device: DeviceLike = None) -> int:
+    """All that Rondo holds on the device, scratch memory and the unused parts of its blocks included."""
     return _C.memory_used(_gpu(device))
+
+
+def max_memory_allocated(device: DeviceLike = None) -> int:
+    return _C.memory_peak(_gpu(device))
+
+
+def reset_peak_memory_stats(device: DeviceLike = None) -> None:
+    _C.reset_memory_peak(_gpu(device))
 
 
 def mem_get_info(device: DeviceLike = None) -> tuple[int, int]:

@@ -224,6 +224,14 @@ def test_moving_between_devices(device):
     assert (x.grad.device, x.grad.tolist()) == (rondo.device("cpu"), [3, 4])
 
 
+def test_peak_memory_outlasts_the_tensor(one_device):
+    rondo.cuda.synchronize(one_device)
+    rondo.cuda.reset_peak_memory_stats(one_device)
+    assert rondo.cuda.max_memory_allocated(one_device) == rondo.cuda.memory_allocated(one_device)
+    rondo.empty(1 << 26)
+    assert rondo.cuda.max_memory_allocated(one_device) >= 4 << 26
+
+
 def test_a_seed_repeats_every_distribution(one_device):
     def draw(**options):
         weights = rondo.ones(9)
