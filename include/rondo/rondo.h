@@ -10,6 +10,7 @@
 #include "rondo/fft.h"                // IWYU pragma: export
 #include "rondo/functional.h"         // IWYU pragma: export
 #include "rondo/functional_extras.h"  // IWYU pragma: export
+#include "rondo/kernel.h"             // IWYU pragma: export
 #include "rondo/lr_scheduler.h"       // IWYU pragma: export
 #include "rondo/math.h"               // IWYU pragma: export
 #include "rondo/mode.h"               // IWYU pragma: export

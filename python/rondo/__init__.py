@@ -31,6 +31,7 @@ from rondo._creation import *
 from rondo._dlpack import from_dlpack as from_dlpack
 from rondo._dtypes import *
 from rondo._indexing import *
+from rondo._kernel import *
 from rondo._matrices import *
 from rondo._printing import set_printoptions as set_printoptions
 from rondo._random import *

@@ -140,6 +140,14 @@ INLINE float F32_exp2(float x) { return exp2f(x); }
 INLINE float F32_log(float x) { return __logf(x); }
 INLINE float F32_log2(float x) { return __log2f(x); }
 
+// For users' kernels.
+#define LIBRARY(name) INLINE float F32_##name(float x) { return name##f(x); }
+#define LIBRARY2(name) INLINE float F32_##name(float a, float b) { return name##f(a, b); }
+LIBRARY(sin) LIBRARY(cos) LIBRARY(tan) LIBRARY(asin) LIBRARY(acos) LIBRARY(atan) LIBRARY(log10)
+LIBRARY(sinh) LIBRARY(cosh) LIBRARY(tanh) LIBRARY(asinh) LIBRARY(acosh) LIBRARY(atanh)
+LIBRARY2(pow) LIBRARY2(atan2) LIBRARY2(fmod)
+INLINE int F32_sign(float x) { return (x > 0) - (x < 0); }
+
 INLINE int I32_abs(int x) { return x < 0 ? 0u - x : x; }
 INLINE int I32_min(int a, int b) { return min(a, b); }
 INLINE int I32_max(int a, int b) { return max(a, b); }

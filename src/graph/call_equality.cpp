@@ -6,6 +6,7 @@
 #include "graph/calls/linear_scan.h"
 #include "graph/calls/scatter_add.h"
 #include "graph/calls/sort.h"
+#include "graph/calls/user_kernel.h"
 
 namespace rondo::graph {
 namespace {
@@ -36,6 +37,8 @@ bool same_call(const Call& a, const Call& b) {
       return equal_as<Sort>(a, b);
     case Call::Family::ScatterAdd:
       return equal_as<ScatterAdd>(a, b);
+    case Call::Family::User:
+      return equal_as<UserKernel>(a, b);
     default:
       return false;
   }

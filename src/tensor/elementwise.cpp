@@ -9,6 +9,7 @@
 #include "tensor/access.h"
 #include "tensor/autograd/differentiable.h"
 #include "tensor/autograd/record.h"
+#include "tensor/variants.h"
 
 namespace rondo {
 namespace {
@@ -111,7 +112,8 @@ using UnaryRule = Tensor (*)(const Tensor& g, const Tensor& saved);
 template <typename Forward>
 Tensor with_unary_rule(std::string_view op, const Tensor& x, Saves saves, const Forward& forward,
                        UnaryRule rule) {
-  return differentiable(op, {x}, saves, forward, [saves, rule](const Backward& backward) {
+  const auto on_this_device = [&] { return varied(op, forward(), [&] { return std::vector{x}; }); };
+  return differentiable(op, {x}, saves, on_this_device, [saves, rule](const Backward& backward) {
     const Tensor saved = saves == Saves::Inputs    ? backward.inputs[0]
                          : saves == Saves::Outputs ? backward.outputs[0]
                                                    : Tensor();
@@ -415,7 +417,7 @@ Tensor gelu(const Tensor& x, Gelu form) {
     });
   }
   const auto forward = [&] { return in_f32(x, [](const Tensor& y) { return y * tanh_gelu_gate(y); }); };
-  return with_unary_rule("gelu", x, Saves::Inputs, forward, [](const Tensor& g, const Tensor& in) {
+  return with_unary_rule("gelu_tanh", x, Saves::Inputs, forward, [](const Tensor& g, const Tensor& in) {
     const Tensor gate = tanh_gelu_gate(in);
     return g * (gate + gate * (1 - gate) * in * (kGeluScale + 3 * kGeluScale * kGeluCubic * in * in));
   });

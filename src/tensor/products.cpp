@@ -8,6 +8,7 @@
 #include "runtime/runtime.h"
 #include "tensor/access.h"
 #include "tensor/autograd/differentiable.h"
+#include "tensor/variants.h"
 
 namespace rondo {
 namespace {
@@ -93,7 +94,9 @@ Tensor affine(std::string_view op, const Tensor& x, const Tensor& weight, const 
   const auto forward = [&] {
     NodePtr y = apply_matrix(op, x, weight);
     if (bias.defined()) y = graph::apply(Op::Add, {y, operand_node(op, bias, DType::F32, y->shape)});
-    return tensor_of(graph::cast(y, type), x.device());
+    return varied(op, tensor_of(graph::cast(y, type), x.device()), [&] {
+      return std::vector{x, weight, bias};
+    });
   };
   const auto rule = [x_by_columns = x.dim() == 2 && is_column_major(x),
                      weight_by_columns = is_column_major(weight)](const Backward& backward) {

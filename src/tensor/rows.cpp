@@ -6,6 +6,7 @@
 #include "rondo/ops.h"
 #include "tensor/access.h"
 #include "tensor/autograd/differentiable.h"
+#include "tensor/variants.h"
 
 namespace rondo {
 namespace {
@@ -76,8 +77,10 @@ Tensor along(std::string_view op, Kind kind, const Tensor& x, int axis) {
     return std::vector{kind == Kind::Softmax ? y * (g - sum(g * y, -1, true))
                                              : g - exp(y) * sum(g, -1, true)};
   };
-  return differentiable(
-      op, {x}, Saves::Outputs, [&] { return over_rows(op, kind, x).to(row_result_type(x)); }, rule);
+  const auto forward = [&] {
+    return varied(op, over_rows(op, kind, x).to(row_result_type(x)), [&] { return std::vector{x}; });
+  };
+  return differentiable(op, {x}, Saves::Outputs, forward, rule);
 }
 
 // With n the normalised row and h its gradient: dx = scale * (h - mean(h) - n * mean(h * n)). RMSNorm
@@ -109,7 +112,10 @@ Tensor norm(std::string_view op, Kind kind, const Tensor& x, const Tensor& weigh
     Tensor y = over_rows(op, kind, x, epsilon);
     if (weight.defined()) y = y * weight;
     if (bias.defined()) y = y + bias;
-    return y.to(row_result_type(x));
+    y = y.to(row_result_type(x));
+    return varied(op, std::move(y), [&] {
+      return std::vector{x, weight, bias, full({}, epsilon, DType::F32, x.device())};
+    });
   };
   return differentiable(op, {x, weight, bias}, Saves::Inputs, forward,
                         [kind, epsilon](const Backward& backward) {

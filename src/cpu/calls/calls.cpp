@@ -22,9 +22,9 @@ std::unique_ptr<Kernel> make_call(const CallStep& step, Context& context) {
     case Family::ScatterAdd:
       return make_scatter_add(step, context);
     case Family::User:
-      return make_user_kernel(step, context);
+      break;
   }
-  fail("{}: no such family of kernels", step.call->label);
+  fail("{}: the CPU has no such kernel", step.call->label);
 }
 
 }  // namespace rondo::cpu

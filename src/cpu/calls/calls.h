@@ -12,6 +12,5 @@ std::unique_ptr<Kernel> make_linear_scan(const CallStep& step, Context& context)
 std::unique_ptr<Kernel> make_fft(const CallStep& step, Context& context);
 std::unique_ptr<Kernel> make_sort(const CallStep& step, Context& context);
 std::unique_ptr<Kernel> make_scatter_add(const CallStep& step, Context& context);
-std::unique_ptr<Kernel> make_user_kernel(const CallStep& step, Context& context);
 
 }  // namespace rondo::cpu

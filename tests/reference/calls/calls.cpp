@@ -22,9 +22,9 @@ std::vector<Array> evaluate_call(const graph::Node& node, const Operands& in, co
     case Family::ScatterAdd:
       return evaluate_scatter_add(node, in, target);
     case Family::User:
-      return evaluate_user_kernel(node, in, target);
+      break;
   }
-  fail("{}: no such family of kernels", node.call->label);
+  fail("{}: the reference cannot evaluate it", node.call->label);
 }
 
 }  // namespace rondo::reference

@@ -15,6 +15,5 @@ std::vector<Array> evaluate_linear_scan(const graph::Node& node, const Operands&
 std::vector<Array> evaluate_fft(const graph::Node& node, const Operands& in, const Target& target);
 std::vector<Array> evaluate_sort(const graph::Node& node, const Operands& in, const Target& target);
 std::vector<Array> evaluate_scatter_add(const graph::Node& node, const Operands& in, const Target& target);
-std::vector<Array> evaluate_user_kernel(const graph::Node& node, const Operands& in, const Target& target);
 
 }  // namespace rondo::reference
