@@ -117,12 +117,21 @@ class Fusion {
   // It needs no buffer, and has no inputs.
   bool is_leaf(int v) const { return value(v).kind == Kind::Constant || value(v).kind == Kind::Iota; }
 
+  // A few elements of a huge temporary are picked first, so that the pass over all of it can overwrite it.
+  bool picks_from_huge(int v) const {
+    constexpr int64_t kHuge = 1 << 24;
+    if (value(v).kind != Kind::Gather || launch_work_ == 0 || stages_[v].kernel == kNone) return false;
+    const Value& from = value(value(v).inputs[0]);
+    return from.kind != Kind::Source && from.size >= kHuge && value(v).size <= from.size / 256;
+  }
+
   // Work comes as soon after its last tuned kernel as it can, which puts an epilogue's other operands before
   // it. What later kernels wait for goes first, and so reads a weight before the rest replaces it.
   std::tuple<int64_t, int, int> turn_of(int v) const {
     const Stage& stage = stages_[v];
     if (stage.kernel == kNone && stage.first_needed != Stage::kNever && value(v).size >= kLeastDelayedSize)
       return {stage.first_needed, 0, v};
+    if (picks_from_huge(v)) return {stage.kernel, 1, kNone};
     return {stage.kernel, stage.feeds_kernel || is_kernel(value(v)) ? 1 : 2, v};
   }
 
@@ -155,7 +164,8 @@ class Fusion {
     const auto composes = [&](int use) { return views_.compose(uses_[use].map, x.view) != kNone; };
     if (x.kind == Kind::View) return std::ranges::all_of(pending_, composes);
     if (x.kind != Kind::Apply && x.kind != Kind::Reduce && x.kind != Kind::Gather) return false;
-    if (stages_[v].ends_epilogue || (!has_few_uses(v) && !is_worth_recomputing(v))) return false;
+    if (stages_[v].ends_epilogue || picks_from_huge(v) || (!has_few_uses(v) && !is_worth_recomputing(v)))
+      return false;
     if (x.kind == Kind::Gather &&
         (is_quantized(value(x.inputs[0]).type) || !std::ranges::all_of(pending_, composes))) {
       return false;

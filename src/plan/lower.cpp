@@ -169,7 +169,9 @@ class Lowering {
   int view(const Node& node) {
     constexpr int kMostPieces = 16;
     const int whole = input(node, 0);
-    if (build_[whole].kind != Kind::Update) return build_.view(whole, node.view);
+    // A single piece is a copy that was made for its layout.
+    if (build_[whole].kind != Kind::Update || build_[whole].base == kNone)
+      return build_.view(whole, node.view);
     const ViewId wanted = build_.views().add(node.view);
     int piece = kNone;
     int x = whole;

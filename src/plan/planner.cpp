@@ -10,6 +10,7 @@
 #include "plan/layout.h"
 #include "plan/lower.h"
 #include "plan/merge.h"
+#include "plan/overwrite.h"
 #include "plan/rounding.h"
 #include "plan/schedule.h"
 
@@ -41,6 +42,10 @@ Planned make_plan(std::span<const Output> outputs, const Target& target, bool sp
   FlatGraph flat = lower(roots, outputs, target, specialized);
   Schedule schedule = make_schedule(fuse(flat, target, specialized), flat);
   merge_tasks(schedule, target, specialized);
+  for (Task& task : schedule.tasks) {
+    for (Expr* expr : expressions(task.step)) tidy(*expr, schedule.buffers);
+  }
+  if (specialized) overwrite_temporaries(schedule);
 
   Planned planned;
   Plan& plan = planned.plan;
@@ -49,7 +54,6 @@ Planned make_plan(std::span<const Output> outputs, const Target& target, bool sp
   plan.buffers.reserve(schedule.buffers.size());
   std::vector<BufferId> numbers(schedule.buffers.size(), kNone);
   for (Task& task : schedule.tasks) {
-    for (Expr* expr : expressions(task.step)) tidy(*expr, schedule.buffers);
     if (auto* map = std::get_if<MapStep>(&task.step.work)) choose_grid(map->expr, schedule.buffers);
     adopt_buffers(task.step, schedule, numbers, planned);
     task.step.label = label_of(task, plan.buffers);

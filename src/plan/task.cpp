@@ -5,14 +5,6 @@
 namespace rondo::planner {
 namespace {
 
-// The view with the index as one more axis.
-View reach(const Access& access) {
-  View view = access.view;
-  view.shape.push_back(access.index_limit);
-  view.strides.push_back(access.index_stride);
-  return view;
-}
-
 std::string joined(const Labels& labels) {
   constexpr size_t kMostShown = 6;
   std::string text;
@@ -117,6 +109,13 @@ std::vector<Touch> touches(Step& step) {
     }
   }
   return all;
+}
+
+View reach(const Access& access) {
+  View view = access.view;
+  view.shape.push_back(access.index_limit);
+  view.strides.push_back(access.index_stride);
+  return view;
 }
 
 bool may_overlap(const Touch& a, const Touch& b) {

@@ -32,11 +32,14 @@ struct Touch {
   bool writes = false;
   bool per_row = false;
   // Both are null where the kernel itself uses the buffer, anywhere in it.
-  const Access* access = nullptr;
+  Access* access = nullptr;
   Expr* expr = nullptr;
 };
 
 std::vector<Touch> touches(Step& step);
+
+// The view of a gather or scatter, with the index as one more axis.
+View reach(const Access& access);
 
 // Whether two touches of one buffer may reach the same element.
 bool may_overlap(const Touch& a, const Touch& b);
