@@ -479,6 +479,11 @@ def test_a_program_follows_modes_and_hooks():
         ("nn.Sequential([nn.ReLU()])", TypeError, "must be a Module"),
         ("setattr(nn.Linear(1, 1), 'weight', rondo.ones(1, 1))", TypeError, "must be a Parameter"),
         ("nn.Linear(1, 1).to(rondo.int32)", TypeError, "only a float type"),
+        (
+            "type('M', (nn.Module,), {'get_extra_state': id})().state_dict()",
+            NotImplementedError,
+            "extra_state",
+        ),
         ("nn.add_lora(nn.Linear(1, 1), ['query'])", ValueError, "'query' must name"),
     ],
 )

@@ -329,6 +329,11 @@ class Module:
 
     def _own_state(self, prefix: str) -> Iterator[tuple[str, Module, str, Tensor]]:
         """The key, the module, the name in that module and the tensor."""
+        for method in ("get_extra_state", "_save_to_state_dict", "_load_from_state_dict"):
+            if hasattr(type(self), method):
+                raise NotImplementedError(
+                    f"{type(self).__name__} has {method}, but a state holds only parameters and buffers"
+                )
         for name, tensor in (*self._parameters.items(), *self._buffers.items()):
             if tensor is not None and name not in self._non_persistent_buffers_set:
                 yield prefix + name, self, name, tensor
