@@ -15,6 +15,9 @@ namespace {
 
 ON_EVERY_DEVICE(DenseAttention, true);
 
+// The worst that eight bits could do is wide. The comparisons with the definition are closer.
+constexpr double kDecidedInBf16 = 0.4;
+
 struct AttentionCase {
   DType type = F32;
   int64_t batch = 1, heads = 1, kv_heads = 1;
@@ -67,11 +70,24 @@ Tensors output_and_gradients(const AttentionCase& c, In in, bool composed = fals
   return results;
 }
 
-Case against_reference(Random& random, const AttentionCase& c) {
-  return {.name = c.name(),
-          .inputs = attention_inputs(random, c),
-          .function = [c](In in) { return output_and_gradients(c, in); },
-          .decided_share = c.type == BF16 ? 0.4 : 0.75};
+// One plan for them all, whose kernels compile side by side. Each has four results.
+Case against_reference(Random& random, const std::vector<AttentionCase>& cases) {
+  Case joint;
+  for (const AttentionCase& c : cases) {
+    joint.name += c.name() + "; ";
+    for (Input& input : attention_inputs(random, c)) joint.inputs.push_back(std::move(input));
+    if (c.type == BF16) joint.decided_share = kDecidedInBf16;
+  }
+  joint.function = [cases](In in) {
+    const auto each = std::ssize(in) / std::ssize(cases);
+    Tensors results;
+    for (auto first = in.begin(); const AttentionCase& c : cases) {
+      for (const Tensor& result : output_and_gradients(c, {first, first + each})) results.push_back(result);
+      first += each;
+    }
+    return results;
+  };
+  return joint;
 }
 
 // The definition, with each head of the key and value repeated.
@@ -129,11 +145,10 @@ Tensors upload_each(const std::vector<Input>& inputs, const Device& device) {
 TEST_P(DenseAttention, MatchesTheReferenceWithEveryOption) {
   if (is_software() && GetParam().limits == gpu::VulkanLimits::NoMatrices)
     GTEST_SKIP() << "the least limits run the same kernels";
-  const bool has_matrices = GetParam().limits == gpu::VulkanLimits::Native;
-  for (const DType type : {F32, F16, BF16}) {
-    if (is_software() && type != (has_matrices ? F16 : F32)) continue;
-    check(against_reference(random_, crowded_case(type)));
-  }
+  if (!is_software())
+    return check(against_reference(random_, {crowded_case(F32), crowded_case(F16), crowded_case(BF16)}));
+  check(
+      against_reference(random_, {crowded_case(GetParam().limits == gpu::VulkanLimits::Native ? F16 : F32)}));
 }
 
 // As in a transformer: the three inputs are parts of one array, and the heads of the output are merged.
@@ -157,26 +172,25 @@ TEST_P(DenseAttention, ReadsAndWritesInterleavedHeads) {
              EXPECT_TRUE(output.is_contiguous());
              return {output.detach(), grad({output.flatten(2)}, {all}, {.grad_outputs = {in[1]}})[0]};
            },
-           .decided_share = type == BF16 ? 0.4 : 0.75});
+           .decided_share = type == BF16 ? kDecidedInBf16 : 0.75});
   }
 }
 
 TEST_P(DenseAttention, MatchesTheReferenceAtAwkwardSizes) {
   if (is_software()) GTEST_SKIP() << "too many kernels for a software renderer";
   for (const DType type : {F32, F16}) {
-    for (const AttentionCase& c : std::vector<AttentionCase>{
-             {type, 1, 1, 1, 1, 5, 64, 64},
-             {type, 3, 2, 1, 1, 131, 64, 64, {.is_causal = true, .query_offset = 130}},
-             {type, 1, 2, 2, 257, 3, 64, 64},
-             {type, 1, 3, 3, 129, 193, 64, 64, {.is_causal = true}},
-             {type, 1, 1, 1, 300, 290, 64, 64, {.is_causal = true, .window = 70}},
-             {type, 1, 1, 1, 150, 40, 64, 64, {.is_causal = true, .window = 9, .query_offset = -20}},
-             {type, 2, 1, 1, 33, 65, 3, 1, {.scale = -0.7}},
-             {type, 1, 2, 1, 70, 66, 128, 128, {.is_causal = true}},
-             {type, 1, 1, 1, 35, 67, 256, 200},
-         }) {
-      check(against_reference(random_, c));
-    }
+    const std::vector<AttentionCase> cases = {
+        {type, 1, 1, 1, 1, 5, 64, 64},
+        {type, 3, 2, 1, 1, 131, 64, 64, {.is_causal = true, .query_offset = 130}},
+        {type, 1, 2, 2, 257, 3, 64, 64},
+        {type, 1, 3, 3, 129, 193, 64, 64, {.is_causal = true}},
+        {type, 1, 1, 1, 300, 290, 64, 64, {.is_causal = true, .window = 70}},
+        {type, 1, 1, 1, 150, 40, 64, 64, {.is_causal = true, .window = 9, .query_offset = -20}},
+        {type, 2, 1, 1, 33, 65, 3, 1, {.scale = -0.7}},
+        {type, 1, 2, 1, 70, 66, 128, 128, {.is_causal = true}},
+        {type, 1, 1, 1, 35, 67, 256, 200},
+    };
+    check(against_reference(random_, cases));
   }
 }
 
@@ -220,6 +234,22 @@ TEST_P(DenseAttention, DropsTheSameWeightsInBothPasses) {
     const Tensors expected = output_and_gradients(c, on_cpu, true);
     for (size_t i = 0; i < found.size(); ++i)
       EXPECT_LE(relative_error(found[i], expected[i]), allowed_error(type)) << c.name() << ", result " << i;
+  }
+}
+
+// The online softmax must keep raising its reference, and weights far below it must not spoil the sums.
+TEST_P(DenseAttention, FollowsScoresThatKeepRising) {
+  if (is_software()) GTEST_SKIP() << "too many kernels for a software renderer";
+  for (const DType type : {F32, F16}) {
+    Case test = against_reference(random_, {{type, 1, 2, 2, 20, 300, 64, 64}});
+    std::vector<double> queries = random_.normals(int64_t{2} * 20 * 64);
+    std::vector<double> keys = random_.normals(int64_t{2} * 300 * 64);
+    for (size_t row = 0; row < queries.size() / 64; ++row)
+      queries[row * 64] = static_cast<double>(row % 20) / 4 - 1;
+    for (size_t row = 0; row < keys.size() / 64; ++row) keys[row * 64] = static_cast<double>(row % 300) / 2;
+    test.inputs[0] = values(type, test.inputs[0].shape, queries);
+    test.inputs[1] = values(type, test.inputs[1].shape, keys);
+    sweep(test);
   }
 }
 

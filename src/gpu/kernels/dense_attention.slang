@@ -93,23 +93,27 @@ public struct Scoring {
     return max(reference, kScalesLate ? top * (scale * kLog2E) : top);
   }
 
-  public float decay(float reference, float raised) {
-    return exp2((reference - raised) * (kScalesLate ? 1 : kLog2E));
+  public float doublings(float reference, float raised) {
+    return (raised - reference) * (kScalesLate ? 1 : kLog2E);
   }
 
   public float weight(float score, float reference) {
     return kScalesLate ? exp2(fma(score, scale * kLog2E, -reference)) : exp2((score - reference) * kLog2E);
   }
 
-  public bool keeps(uint seed, uint key) { return !kDrops || scramble(seed + key * 0x9E3779B9) >= drop_below; }
+  public bool keeps(uint seed, uint key) {
+    return !kDrops || scramble(seed + key * 0x9E3779B9) >= drop_below;
+  }
 
   // The weight, short of kept_factor, and the gradient of the score.
   public float2 differentiate(float score, float weight_gradient, Terms terms, uint key) {
     precise float below = score - terms.reference;
-    let weight = exp2(kScalesLate ? fma(score, scale * kLog2E, -terms.shift) : fma(below, kLog2E, -terms.shift));
+    let weight =
+        exp2(kScalesLate ? fma(score, scale * kLog2E, -terms.shift) : fma(below, kLog2E, -terms.shift));
     if (!kDrops) return float2(weight, weight * (weight_gradient - terms.along_output));
     let kept = keeps(terms.seed, key);
-    return float2(kept ? weight : 0, weight * fma(weight_gradient, kept ? kept_factor : 0, -terms.along_output));
+    let excess = fma(weight_gradient, kept ? kept_factor : 0, -terms.along_output);
+    return float2(kept ? weight : 0, weight * excess);
   }
 }
 

@@ -20,6 +20,8 @@ public extern static const uint kPaddedKey, kPaddedValue;  // Widths in whole ma
 public extern static const uint kStages;
 public extern static const bool kCopies;  // Tiles go straight to the idle one of two stages.
 
+static const float kSlack = 8;  // In base 2. Weights stay within f16.
+
 static const uint kSubgroupTokens = kStrips * kM;
 static const uint kOwnTokens = kThreads / kLanes * kSubgroupTokens;
 static const uint kAcross = kStepTokens / kN, kDepth = kStepTokens / kK;
@@ -124,7 +126,8 @@ struct Subgroup {
         UNROLL for (uint s = 0; s < kStrips * kAcross; s++) {
           let own = first + s / kAcross * kM + places.row(e);
           let streamed = position + s % kAcross * kN + places.column(e);
-          scores[s][e] = scoring.score(scores[s][e], owns_queries ? own : streamed, owns_queries ? streamed : own);
+          scores[s][e] =
+              scoring.score(scores[s][e], owns_queries ? own : streamed, owns_queries ? streamed : own);
         }
       }
     }
@@ -163,7 +166,8 @@ void sweep<Pass : IPass, let kHasTerms : bool>(
     if (start + kTileTokens < subgroup.end()) stream.fetch(start + kTileTokens, next_stage, subgroup.thread);
     [loop] for (uint row = 0; row < kTileTokens; row += kStepTokens) {
       let position = start + row;
-      if (position < end && position + kStepTokens > begin) pass.step(subgroup, scoring, position, stage, row);
+      if (position >= end || position + kStepTokens <= begin) continue;
+      pass.step(subgroup, scoring, position, stage, row);
     }
     stage = next_stage;
   }
@@ -185,7 +189,8 @@ struct OwnWords<let kWidth : uint, let kPadded : uint> {
   __init(Rows rows, Subgroup subgroup) {
     UNROLL for (uint i = 0; i < kStrips * kRowWords; i++) {
       let column = i % kRowWords / kOwnQuads * 2 * kN + subgroup.layout.patch.column * 2 + i % kOwnQuads * 8;
-      let word = rows.address.load128((rows.offset(subgroup.token(i / kRowWords)) + min(column, kWidth - 8)) * 2);
+      let start = rows.offset(subgroup.token(i / kRowWords));
+      let word = rows.address.load128((start + min(column, kWidth - 8)) * 2);
       words[i] = column < kWidth ? word : uint4(0);
     }
   }
@@ -195,12 +200,16 @@ struct OwnWords<let kWidth : uint, let kPadded : uint> {
     var sums = float2(0);
     UNROLL for (uint w = 0; w < kRowWords; w++) {
       [ForceUnroll] for (uint e = 0; e < 4; e++) {
-        sums += Operand.unpack(words[i * kRowWords + w][e]) * Operand.unpack(other.words[i * kRowWords + w][e]);
+        let at = i * kRowWords + w;
+        sums += Operand.unpack(words[at][e]) * Operand.unpack(other.words[at][e]);
       }
     }
     return team_sum<kSharers>(sums.x + sums.y, thread);
   }
 }
+
+typealias KeyWords = OwnWords<kKeyWidth, kPaddedKey>;
+typealias ValueWords = OwnWords<kValueWidth, kPaddedValue>;
 
 // A subgroup's own tokens, as left sides.
 struct Held<let kWidth : uint, let kPadded : uint> {
@@ -252,7 +261,8 @@ struct Totals<let kSlice : uint> {
 
   [mutating] void scale(uint i, RowValues factors) {
     EACH_ELEMENT(e) {
-      UNROLL for (uint j = 0; j < kColumns; j++) sums[i * kColumns + j][e] *= factors.values[RowValues.slot(e)];
+      let factor = factors.values[RowValues.slot(e)];
+      UNROLL for (uint j = 0; j < kColumns; j++) sums[i * kColumns + j][e] *= factor;
     }
   }
 
@@ -268,12 +278,15 @@ struct Totals<let kSlice : uint> {
     }
   }
 
-  // Neighbouring threads take neighbouring quads, so that they fill whole sectors of memory.
+  // Neighbouring threads take neighbouring quads, so that they fill whole sectors of memory. The loops stay
+  // rolled, since each copy of the expression would add to the time to compile.
   void write<After : IExpr>(Result<After> result, Subgroup subgroup, float factor) {
     let patch = subgroup.layout.patch;
-    UNROLL for (uint s = 0; s < kStrips * kColumns; s++) {
-      patch.put(sums[s]);
-      UNROLL for (uint i = 0; i < kOwnQuads; i++) {
+    [loop] for (uint s = 0; s < kStrips * kColumns; s++) {
+      UNROLL for (uint k = 0; k < kStrips * kColumns; k++) {
+        if (k == s) patch.put(sums[k]);
+      }
+      [loop] for (uint i = 0; i < kOwnQuads; i++) {
         let row = (i * kLanes + subgroup.thread % kLanes) / (kN / 4);
         let quad = subgroup.thread % (kN / 4);
         result.write(subgroup.share, subgroup.first + s / kColumns * kM + row,
@@ -292,38 +305,53 @@ struct OutputPass : IPass {
 
   __init(Attention a, Subgroup subgroup) {
     let rows = a.query.rows(subgroup.share.batch, subgroup.share.head);
-    queries = Held<kKeyWidth, kPaddedKey>(OwnWords<kKeyWidth, kPaddedKey>(rows, subgroup), subgroup.layout.patch);
+    queries = Held<kKeyWidth, kPaddedKey>(KeyWords(rows, subgroup), subgroup.layout.patch);
     outputs = Totals<kValueSlice>();
     UNROLL for (uint i = 0; i < kStrips; i++) {
       references[i] = RowValues(kNoScore);
       totals[i] = RowValues(0.0);
-      seeds[i] = kDrops ? subgroup.broadcast(asfloat(a.seed(subgroup.share, subgroup.token(i)))) : RowValues(0.0);
+      let seed = a.seed(subgroup.share, subgroup.token(i));
+      seeds[i] = kDrops ? subgroup.broadcast(asfloat(seed)) : RowValues(0.0);
     }
   }
 
-  // Brings the references of strip i up to its scores.
-  [mutating] void raise(Scores scores, uint i, Scoring scoring, Patch patch) {
-    var tops = RowValues(-kInfinity);
-    EACH_ELEMENT(e) {
-      let slot = RowValues.slot(e);
-      UNROLL for (uint j = 0; j < kAcross; j++) tops.values[slot] = max(tops.values[slot], scores[i * kAcross + j][e]);
+  // Softmax needs only a reference that is close enough. They are raised when a score passes one by kSlack,
+  // which after the first keys is rare; until then no thread needs another's scores.
+  [mutating] void raise(Scores scores, Scoring scoring, Patch patch) {
+    RowValues tops[kStrips];
+    var excess = 0.0;
+    UNROLL for (uint i = 0; i < kStrips; i++) {
+      tops[i] = RowValues(-kInfinity);
+      EACH_ELEMENT(e) {
+        let slot = RowValues.slot(e);
+        UNROLL for (uint j = 0; j < kAcross; j++) {
+          tops[i].values[slot] = max(tops[i].values[slot], scores[i * kAcross + j][e]);
+        }
+      }
+      EACH_SLOT(slot) {
+        let reference = references[i].values[slot];
+        excess = max(excess, scoring.doublings(reference, scoring.raised(reference, tops[i].values[slot])));
+      }
     }
-    var decays = tops.reduce(true, patch);
-    EACH_SLOT(slot) {
-      let raised = scoring.raised(references[i].values[slot], decays.values[slot]);
-      decays.values[slot] = scoring.decay(references[i].values[slot], raised);
-      references[i].values[slot] = raised;
-      totals[i].values[slot] *= decays.values[slot];
+    if (!any_lane(excess > kSlack)) return;
+    UNROLL for (uint i = 0; i < kStrips; i++) {
+      var decays = tops[i].reduce(true, patch);
+      EACH_SLOT(slot) {
+        let raised = scoring.raised(references[i].values[slot], decays.values[slot]);
+        decays.values[slot] = exp2(-scoring.doublings(references[i].values[slot], raised));
+        references[i].values[slot] = raised;
+        totals[i].values[slot] *= decays.values[slot];
+      }
+      outputs.scale(i, decays);
     }
-    outputs.scale(i, decays);
   }
 
   [mutating] void step(Subgroup subgroup, Scoring scoring, uint position, uint stage, uint row) {
     var scores = queries.multiply(stage + row * kKeyPitch);
     subgroup.score(scores, scoring, position, true);
+    raise(scores, scoring, subgroup.layout.patch);
     let places = subgroup.layout.places();
     UNROLL for (uint i = 0; i < kStrips; i++) {
-      raise(scores, i, scoring, subgroup.layout.patch);
       EACH_ELEMENT(e) {
         let slot = RowValues.slot(e);
         UNROLL for (uint j = 0; j < kAcross; j++) {
@@ -334,7 +362,8 @@ struct OutputPass : IPass {
         }
       }
     }
-    outputs.add(subgroup.round(scores), stage + kValues + row * kValuePitch, kValuePitch, subgroup.share.slice);
+    let weights = subgroup.round(scores);
+    outputs.add(weights, stage + kValues + row * kValuePitch, kValuePitch, subgroup.share.slice);
   }
 }
 
@@ -366,10 +395,9 @@ struct QueryPass : IPass {
 
   __init(Attention a, Incoming incoming, Subgroup subgroup) {
     let share = subgroup.share;
-    let query_words = OwnWords<kKeyWidth, kPaddedKey>(a.query.rows(share.batch, share.head), subgroup);
-    let gradient_words =
-        OwnWords<kValueWidth, kPaddedValue>(incoming.gradient.rows(share.batch, share.head), subgroup);
-    let output_words = OwnWords<kValueWidth, kPaddedValue>(incoming.output.rows(share.batch, share.head), subgroup);
+    let query_words = KeyWords(a.query.rows(share.batch, share.head), subgroup);
+    let gradient_words = ValueWords(incoming.gradient.rows(share.batch, share.head), subgroup);
+    let output_words = ValueWords(incoming.output.rows(share.batch, share.head), subgroup);
     UNROLL for (uint i = 0; i < kStrips; i++) {
       let terms = a.terms(share, subgroup.token(i), output_words.dot_row(gradient_words, i, subgroup.thread));
       if (subgroup.leads_row()) incoming.store(share, subgroup.token(i), terms);
@@ -422,8 +450,8 @@ struct KeyPass : IPass {
 
   __init(Attention a, Subgroup subgroup) {
     let share = subgroup.share;
-    let key_words = OwnWords<kKeyWidth, kPaddedKey>(a.key.rows(share.batch, share.head), subgroup);
-    let value_words = OwnWords<kValueWidth, kPaddedValue>(a.value.rows(share.batch, share.head), subgroup);
+    let key_words = KeyWords(a.key.rows(share.batch, share.head), subgroup);
+    let value_words = ValueWords(a.value.rows(share.batch, share.head), subgroup);
     keys = Held<kKeyWidth, kPaddedKey>(key_words, subgroup.layout.patch);
     values = Held<kValueWidth, kPaddedValue>(value_words, subgroup.layout.patch);
     of_keys = Totals<kKeySlice>();
@@ -444,8 +472,8 @@ struct KeyPass : IPass {
         let terms = Terms(planes[0][e], planes[1][e], planes[2][e], asuint(planes[3][e]));
         UNROLL for (uint i = 0; i < kStrips; i++) {
           let s = i * kAcross + j;
-          let both =
-              scoring.differentiate(weights[s][e], of_scores[s][e], terms, subgroup.first + i * kM + places.row(e));
+          let key = subgroup.first + i * kM + places.row(e);
+          let both = scoring.differentiate(weights[s][e], of_scores[s][e], terms, key);
           weights[s][e] = both.x;
           of_scores[s][e] = both.y;
         }
@@ -459,7 +487,8 @@ struct KeyPass : IPass {
 }
 
 public void differentiate_keys<OfKey : IExpr, OfValue : IExpr>(
-    Attention a, Incoming incoming, Result<OfKey> of_key, Result<OfValue> of_value, uint workgroup, uint thread) {
+    Attention a, Incoming incoming, Result<OfKey> of_key, Result<OfValue> of_value, uint workgroup,
+    uint thread) {
   let share = a.share_of_keys(workgroup, kOwnTokens);
   let subgroup = Subgroup(share, a.band_of_keys(), thread);
   var pass = KeyPass(a, subgroup);

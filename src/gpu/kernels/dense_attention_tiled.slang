@@ -35,7 +35,8 @@ void stage_streamed<T : IElement, let kWidth : uint>(Rows rows, uint position, u
 // Lane j of quad i belongs to own_row(i) and streamed_row(j).
 typealias Scores = float4[kRows];
 
-Scores multiply<T : IElement, let kWidth : uint>(Rows own, uint first, Rows streamed, uint position, uint thread) {
+Scores multiply<T : IElement, let kWidth : uint>(
+    Rows own, uint first, Rows streamed, uint position, uint thread) {
   Scores products = {};
   for (uint chunk = 0; chunk < kWidth; chunk += kChunk) {
     barrier();
@@ -47,7 +48,9 @@ Scores multiply<T : IElement, let kWidth : uint>(Rows own, uint first, Rows stre
     barrier();
     UNROLL for (uint quad = 0; quad < (kWidth < kChunk ? kWidth : kChunk) / 4; quad++) {
       float4 right[4];
-      [ForceUnroll] for (uint j = 0; j < 4; j++) right[j] = streamed_tile[streamed_row(j, thread) * kPitch + quad];
+      [ForceUnroll] for (uint j = 0; j < 4; j++) {
+        right[j] = streamed_tile[streamed_row(j, thread) * kPitch + quad];
+      }
       UNROLL for (uint i = 0; i < kRows; i++) {
         let left = own_tile[own_row(i, thread) * kPitch + quad];
         [ForceUnroll] for (uint e = 0; e < 4; e++) {
@@ -72,8 +75,8 @@ struct Totals<let kWidth : uint, let kSlice : uint> {
   [mutating] void add<T : IElement>(Scores factors, Rows streamed, uint position, uint slice, uint thread) {
     UNROLL for (uint c = 0; c < kChunks; c++) {
       barrier();
-      if (c == 0) {
-        UNROLL for (uint i = 0; i < kRows; i++) own_tile[own_row(i, thread) * kPitch + thread % kTeam] = factors[i];
+      UNROLL for (uint i = 0; i < kRows; i++) {
+        if (c == 0) own_tile[own_row(i, thread) * kPitch + thread % kTeam] = factors[i];
       }
       stage_streamed<T, kWidth>(streamed, position, slice * kSlice + c * kChunk, thread);
       barrier();
@@ -90,15 +93,19 @@ struct Totals<let kWidth : uint, let kSlice : uint> {
     }
   }
 
+  // The loop stays rolled, since each copy of the expression would add to the time to compile.
   void write<After : IExpr>(Result<After> result, Share share, float factor, uint thread) {
-    UNROLL for (uint i = 0; i < kRows * kChunks; i++) {
+    [loop] for (uint i = 0; i < kRows * kChunks; i++) {
+      var quad = sums[0];
+      UNROLL for (uint k = 1; k < kRows * kChunks; k++) quad = select(k == i, sums[k], quad);
       result.write(share, share.first + own_row(i / kChunks, thread),
-                   share.slice * kSlice + i % kChunks * kChunk + thread % kTeam * 4, sums[i] * factor);
+                   share.slice * kSlice + i % kChunks * kChunk + thread % kTeam * 4, quad * factor);
     }
   }
 }
 
-public void attend<T : IElement, After : IExpr>(Attention a, Result<After> output, uint workgroup, uint thread) {
+public void attend<T : IElement, After : IExpr>(
+    Attention a, Result<After> output, uint workgroup, uint thread) {
   let share = a.share_of_queries(workgroup, kOwnTokens);
   let band = a.band_of_queries();
   let scoring = a.scoring(share.batch, share.head);
@@ -126,7 +133,7 @@ public void attend<T : IElement, After : IExpr>(Attention a, Result<After> outpu
       }
       let top = team_max<kTeam>(max(max(row.x, row.y), max(row.z, row.w)), thread);
       let raised = scoring.raised(references[i], top);
-      let decay = scoring.decay(references[i], raised);
+      let decay = exp2(-scoring.doublings(references[i], raised));
       references[i] = raised;
       totals[i] *= decay;
       outputs.scale(i, decay);
@@ -198,7 +205,8 @@ Terms load_terms(Rows planes, uint query) {
 }
 
 public void differentiate_keys<T : IElement, OfKey : IExpr, OfValue : IExpr>(
-    Attention a, Incoming incoming, Result<OfKey> of_key, Result<OfValue> of_value, uint workgroup, uint thread) {
+    Attention a, Incoming incoming, Result<OfKey> of_key, Result<OfValue> of_value, uint workgroup,
+    uint thread) {
   let share = a.share_of_keys(workgroup, kOwnTokens);
   let band = a.band_of_keys();
   let keys = a.key.rows(share.batch, share.head);

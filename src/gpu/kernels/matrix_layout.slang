@@ -1,6 +1,6 @@
-// Work on the rows and elements of cooperative matrices. On CUDA it is known which thread holds which element.
-// Vulkan keeps that secret, so there a kernel finds out by loading a table of places, and a row's values meet
-// in shared memory.
+// Work on the rows and elements of cooperative matrices. On CUDA it is known which thread holds which
+// element. Vulkan keeps that secret, so there a kernel finds out by loading a table of places, and a row's
+// values meet in shared memory.
 module matrix_layout;
 
 __exported import matrices;
@@ -81,7 +81,7 @@ public struct RowValues {
       let other = asfloat(load_word(patch.own + i));
       quad = largest ? max(quad, other) : quad + other;
     }
-    let part = largest ? max(max(quad.x, quad.y), max(quad.z, quad.w)) : (quad.x + quad.y) + (quad.z + quad.w);
+    let part = largest ? max(max(quad.x, quad.y), max(quad.z, quad.w)) : dot(quad, float4(1));
     return RowValues(patch.broadcast(reduce_lanes<kSharers>(part, largest)));
   }
 #endif

@@ -57,8 +57,7 @@ class AttentionWriter {
     return call_.batch * (pass_ == AttentionPass::Keys ? call_.kv_heads : call_.heads);
   }
 
-  // Whether tiles of this many tokens would be mostly empty, or leave the device so. Their size changes no
-  // sum within a tile of the other side.
+  // Whether tiles of this many tokens would be mostly empty, or leave the device so.
   bool is_too_coarse(int64_t tile) const {
     return context_.plan.specialized &&
            (2 * own_tokens() <= tile ||
@@ -101,6 +100,9 @@ class AttentionWriter {
     if (device_.software) tiling.tile_tokens = 4 * n;
     tiling.step_tokens = device_.software || pass_ != AttentionPass::Output || widths > 256 ? 2 * n : 4 * n;
     tiling.tile_tokens = std::max(tiling.tile_tokens, tiling.step_tokens);
+
+    const bool is_light = widths <= 128 && call_.biases == 0 && !call_.drops;
+    if (is_light) tiling.resident = pass_ == AttentionPass::Keys ? 3 : 4;
 
     const auto fits = [&] {
       return shared_words(tiling) * 16 + tiling.subgroups * 4 <= device_.max_shared_bytes();
