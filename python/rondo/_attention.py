@@ -34,7 +34,8 @@ def scaled_dot_product_attention(
             raise TypeError(
                 f"scaled_dot_product_attention: attn_mask must be bool or float, got {attn_mask.dtype}"
             )
-        attn_mask, bias = None, attn_mask if bias is None else attn_mask + bias
+        bias = attn_mask if bias is None else attn_mask + bias
+        attn_mask = None
     return _attention.attend(
         query, key, value, attn_mask, bias, dropout_p, is_causal, window, query_offset, scale, enable_gqa
     )

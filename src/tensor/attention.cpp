@@ -107,17 +107,19 @@ void set_attention_band(graph::Attention& attention, const AttentionOptions& opt
 std::vector<Tensor> attention_rule(const graph::Attention& attention, const Backward& backward) {
   const std::vector<Tensor>& in = backward.inputs;
   const AttentionOperands operands = {in[0], in[1], in[2], in[3], in[4], in[5]};
-  const Tensor& incoming = backward.gradients[0];
-  std::vector<Tensor> gradients;
-  if (is_grad_enabled() || backward.needed[3])
-    gradients = composed_attention_gradient(attention, operands, incoming.transpose(1, 2));
-  gradients.resize(in.size());
-  if (!is_grad_enabled() && (backward.needed[0] || backward.needed[1] || backward.needed[2])) {
-    const std::vector<Tensor> fused =
-        fused_attention_gradient(attention, operands, backward.outputs[0].transpose(1, 2),
-                                 incoming.transpose(1, 2), backward.outputs[1]);
-    for (size_t i = 0; i < fused.size(); ++i) gradients[i] = fused[i].transpose(1, 2);
+  const Tensor incoming = backward.gradients[0].transpose(1, 2);
+  std::vector<Tensor> gradients(3);
+  if (is_grad_enabled()) {
+    gradients = composed_attention_gradient(attention, operands, incoming);
+  } else {
+    if (backward.needed[0] || backward.needed[1] || backward.needed[2]) {
+      gradients = fused_attention_gradient(attention, operands, backward.outputs[0].transpose(1, 2), incoming,
+                                           backward.outputs[1]);
+      for (Tensor& gradient : gradients) gradient = gradient.transpose(1, 2);
+    }
+    if (backward.needed[3]) gradients.push_back(attention_score_gradient(attention, operands, incoming));
   }
+  gradients.resize(in.size());
   for (size_t i = 0; i < in.size(); ++i) {
     if (!backward.needed[i]) gradients[i] = {};
   }

@@ -16,7 +16,7 @@ Tensor by_kv_head(const graph::Attention& attention, const Tensor& x) {
 
 // x [batch, heads, queries, inner] by the matrices [batch, kv_heads, inner, columns], in f32.
 Tensor multiply_heads(const graph::Attention& attention, const Tensor& x, const Tensor& matrices) {
-  return matmul(by_kv_head(attention, x), matrices.to(DType::F32))
+  return matmul(by_kv_head(attention, x), matrices)
       .reshape({attention.batch, attention.heads, attention.queries, matrices.size(-1)});
 }
 
@@ -50,6 +50,13 @@ Tensor drop_weights(const graph::Attention& attention, const Tensor& seed, const
   return where(bits >= attention.drop_below, x * attention.kept_factor, 0.0F);
 }
 
+Tensor through_attention_softmax(const graph::Attention& attention, const AttentionOperands& operands,
+                                 const Tensor& weights, const Tensor& output_gradient) {
+  const Tensor of_weights = drop_weights(
+      attention, operands.seed, multiply_heads(attention, output_gradient, operands.value.transpose(2, 3)));
+  return weights * (of_weights - sum(weights * of_weights, -1, true));
+}
+
 }  // namespace
 
 Tensor composed_attention(const graph::Attention& attention, const AttentionOperands& operands) {
@@ -58,15 +65,20 @@ Tensor composed_attention(const graph::Attention& attention, const AttentionOper
   return multiply_heads(attention, weights, operands.value).to(attention.type);
 }
 
+Tensor attention_score_gradient(const graph::Attention& attention, const AttentionOperands& operands,
+                                const Tensor& output_gradient) {
+  const Autocast in_f32(std::nullopt);
+  return through_attention_softmax(attention, operands, attention_weights(attention, operands),
+                                   output_gradient);
+}
+
 std::vector<Tensor> composed_attention_gradient(const graph::Attention& attention,
                                                 const AttentionOperands& operands,
                                                 const Tensor& output_gradient) {
   const Autocast in_f32(std::nullopt);
   const Tensor weights = attention_weights(attention, operands);
-  const Tensor of_weights = drop_weights(
-      attention, operands.seed, multiply_heads(attention, output_gradient, operands.value.transpose(2, 3)));
-  const Tensor of_scores = weights * (of_weights - sum(weights * of_weights, -1, true));
-  return {multiply_heads(attention, of_scores, operands.key) * attention.scale,
+  const Tensor of_scores = through_attention_softmax(attention, operands, weights, output_gradient);
+  return {multiply_heads(attention, of_scores, operands.key.to(DType::F32)) * attention.scale,
           sum_over_queries(attention, of_scores, operands.query) * attention.scale,
           sum_over_queries(attention, drop_weights(attention, operands.seed, weights), output_gradient),
           of_scores};

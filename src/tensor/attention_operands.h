@@ -23,6 +23,8 @@ std::vector<Tensor> fused_attention_gradient(const graph::Attention& attention,
 
 // These store the scores, and are differentiable any number of times.
 Tensor composed_attention(const graph::Attention& attention, const AttentionOperands& operands);
+Tensor attention_score_gradient(const graph::Attention& attention, const AttentionOperands& operands,
+                                const Tensor& output_gradient);
 // Of the query, key, value and scores.
 std::vector<Tensor> composed_attention_gradient(const graph::Attention& attention,
                                                 const AttentionOperands& operands,

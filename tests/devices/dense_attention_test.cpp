@@ -143,19 +143,15 @@ Tensors upload_each(const std::vector<Input>& inputs, const Device& device) {
 }
 
 TEST_P(DenseAttention, MatchesTheReferenceWithEveryOption) {
-  if (is_software() && GetParam().limits == gpu::VulkanLimits::NoMatrices)
-    GTEST_SKIP() << "the least limits run the same kernels";
-  if (!is_software())
-    return check(against_reference(random_, {crowded_case(F32), crowded_case(F16), crowded_case(BF16)}));
-  check(
-      against_reference(random_, {crowded_case(GetParam().limits == gpu::VulkanLimits::Native ? F16 : F32)}));
+  if (is_software()) GTEST_SKIP() << "a software renderer runs these options with dropout alone";
+  check(against_reference(random_, {crowded_case(F32), crowded_case(F16), crowded_case(BF16)}));
 }
 
 // As in a transformer: the three inputs are parts of one array, and the heads of the output are merged.
 TEST_P(DenseAttention, ReadsAndWritesInterleavedHeads) {
   if (is_software() && GetParam().limits != gpu::VulkanLimits::Native)
     GTEST_SKIP() << "a software renderer runs this on matrices alone";
-  const int64_t tokens = is_software() ? 70 : 200;
+  const int64_t tokens = is_software() ? 70 : 136;
   const int64_t width = is_software() ? 16 : 64;
   for (const DType type : {F16, BF16, F32}) {
     if (is_software() && type != F16) continue;
@@ -174,6 +170,33 @@ TEST_P(DenseAttention, ReadsAndWritesInterleavedHeads) {
            },
            .decided_share = type == BF16 ? kDecidedInBf16 : 0.75});
   }
+}
+
+// The gradients come from several passes, which read what the updates overwrite.
+TEST_P(DenseAttention, TakesWorkOnItsGradients) {
+  if (is_software()) GTEST_SKIP() << "too many kernels for a software renderer";
+  const Shape shape = {1, 150, 2, 8};
+  const auto gradients = [](In leaves, In wanted, const Tensor& incoming) {
+    const Tensor output = scaled_dot_product_attention(leaves[0].transpose(1, 2), leaves[1].transpose(1, 2),
+                                                       leaves[2].transpose(1, 2));
+    return grad({output.transpose(1, 2)}, wanted, {.grad_outputs = {incoming}});
+  };
+  std::vector<Input> inputs(4);
+  for (Input& input : inputs) input = random_.normal(shape);
+  check({"updated in place", inputs, [&](In in) -> Tensors {
+           const Tensors leaves = leaves_of(in, 3);
+           const Tensors found = gradients(leaves, leaves, in[3]);
+           for (size_t i = 0; i < 3; ++i) in[i].sub_(found[i]);
+           return {};
+         }});
+  check({"summed", inputs, [&](In in) {
+           const Tensor x = leaves_of(in, 1)[0];
+           return gradients({x, x, x}, {x}, in[3]);
+         }});
+  check({"of the key alone", inputs, [&](In in) {
+           const Tensor key = leaves_of(in, 2)[1];
+           return gradients({in[0], key, in[2]}, {key}, in[3]);
+         }});
 }
 
 TEST_P(DenseAttention, MatchesTheReferenceAtAwkwardSizes) {
@@ -218,13 +241,14 @@ TEST_P(DenseAttention, MatchesTheDefinitionAndItsGradients) {
   }
 }
 
+// Against the composed gradients on the CPU, from the same seed.
 TEST_P(DenseAttention, DropsTheSameWeightsInBothPasses) {
   if (is_software() && GetParam().limits == gpu::VulkanLimits::NoMatrices)
     GTEST_SKIP() << "the least limits run the same kernels";
   for (const DType type : {F32, F16}) {
     if (is_software() && type != (GetParam().limits == gpu::VulkanLimits::Native ? F16 : F32)) continue;
-    const AttentionCase c = {
-        type, 2, 2, 1, 45, 70, 16, 16, {.dropout = 0.3, .is_causal = true, .query_offset = 25}};
+    AttentionCase c = crowded_case(type);
+    c.options.dropout = 0.3;
     const std::vector<Input> inputs = attention_inputs(random_, c);
     manual_seed(7, device());
     const Tensors found = output_and_gradients(c, upload_each(inputs, device()));

@@ -46,7 +46,7 @@ Scores multiply<T : IElement, let kWidth : uint>(
     }
     stage_streamed<T, kWidth>(streamed, position, chunk, thread);
     barrier();
-    UNROLL for (uint quad = 0; quad < (kWidth < kChunk ? kWidth : kChunk) / 4; quad++) {
+    [loop] for (uint quad = 0; quad < (kWidth < kChunk ? kWidth : kChunk) / 4; quad++) {
       float4 right[4];
       [ForceUnroll] for (uint j = 0; j < 4; j++) {
         right[j] = streamed_tile[streamed_row(j, thread) * kPitch + quad];
@@ -80,7 +80,7 @@ struct Totals<let kWidth : uint, let kSlice : uint> {
       }
       stage_streamed<T, kWidth>(streamed, position, slice * kSlice + c * kChunk, thread);
       barrier();
-      UNROLL for (uint member = 0; member < kTeam; member++) {
+      [loop] for (uint member = 0; member < kTeam; member++) {
         float4 right[4];
         [ForceUnroll] for (uint j = 0; j < 4; j++) {
           right[j] = streamed_tile[streamed_row(j, member) * kPitch + thread % kTeam];

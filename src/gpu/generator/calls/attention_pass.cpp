@@ -30,7 +30,6 @@ struct AttentionTiling {
   int64_t tile_tokens = 64, step_tokens = 64;
   int64_t padded_key = 0, padded_value = 0;
   int64_t stages = 2;
-  int resident = 1;
 };
 
 class AttentionWriter {
@@ -101,9 +100,6 @@ class AttentionWriter {
     tiling.step_tokens = device_.software || pass_ != AttentionPass::Output || widths > 256 ? 2 * n : 4 * n;
     tiling.tile_tokens = std::max(tiling.tile_tokens, tiling.step_tokens);
 
-    const bool is_light = widths <= 128 && call_.biases == 0 && !call_.drops;
-    if (is_light) tiling.resident = pass_ == AttentionPass::Keys ? 3 : 4;
-
     const auto fits = [&] {
       return shared_words(tiling) * 16 + tiling.subgroups * 4 <= device_.max_shared_bytes();
     };
@@ -126,10 +122,7 @@ class AttentionWriter {
     kernel.constant("kStages", tiling.stages);
     kernel.flag("kCopies", tiling.stages == 2 && device_.language == Language::Cuda);
     kernel.flag("kScalesLate", call_.biases == 0);
-    Launch launch =
-        finish(kernel, tiling.slices, tiling.subgroups * tiling.strips * device_.matrix_shape[0], "");
-    launch.shape.resident = tiling.resident;
-    return launch;
+    return finish(kernel, tiling.slices, tiling.subgroups * tiling.strips * device_.matrix_shape[0], "");
   }
 
   Launch write_tiled() const {
@@ -212,10 +205,14 @@ class AttentionWriter {
     if (pass_ != AttentionPass::Output) arguments += ",\n      " + write_incoming(kernel);
     arguments += ",\n      " + write_result(kernel, of_keys ? 1 : 0);
     if (of_keys) arguments += ", " + write_result(kernel, 2);
-    return kernel.finish(
+    Launch launch = kernel.finish(
         fmt::format("  {}<{}{}>({}, workgroup, thread);\n", kEntries.at(static_cast<size_t>(pass_)), element,
                     of_keys ? "After1, After2" : "After0", arguments),
         own_heads() * ceil_div(own_tokens(), tile) * slices.count);
+    // Narrow heads fit in the registers that this leaves. Biases and dropout need some more.
+    if (key_width_ + value_width_ <= 128)
+      launch.shape.resident = (of_keys ? 3 : 4) - (call_.biases > 0 || call_.drops ? 1 : 0);
+    return launch;
   }
 
   const Context& context_;
