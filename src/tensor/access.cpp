@@ -190,9 +190,11 @@ NodePtr operand_node(std::string_view op, const Operand& x, DType type, const Sh
   if (x.is_number()) return constant_node(op, x.number(), type, shape);
   const Tensor& tensor = x.tensor();
   const NodePtr& whole = storage_value(op, tensor);
-  if (tensor.dtype() == type)
-    return graph::view_of(whole, broadcast_view(op, TensorAccess::view(tensor), shape));
-  return graph::view_of(graph::cast(graph::view_of(whole, TensorAccess::view(tensor)), type),
+  const View& view = TensorAccess::impl(tensor).view;
+  if (view.shape == shape && whole->shape == shape && graph::is_contiguous(view))
+    return graph::cast(whole, type);
+  if (whole->type == type) return graph::view_of(whole, broadcast_view(op, view, shape));
+  return graph::view_of(graph::cast(graph::view_of(whole, view), type),
                         broadcast_view(op, graph::row_major(tensor.shape()), shape));
 }
 

@@ -49,7 +49,8 @@ struct Frame {
       if (operand->is_number()) continue;
       if (first == nullptr) first = &operand->tensor();
       check_same_device(op, *first, operand->tensor());
-      shape = broadcast_shapes(op, shape, operand->tensor().shape());
+      const Shape& own = operand->tensor().shape();
+      if (!own.empty() && own != shape) shape = broadcast_shapes(op, shape, own);
     }
     if (first == nullptr) fail("{}: expected a tensor among the arguments", op);
   }

@@ -202,5 +202,25 @@ TEST_F(BackwardPasses, ThroughCheckpointsSeeWhatTheFirstRunSaw) {
       {{2}, {2}});
 }
 
+TEST_F(BackwardPasses, ThroughCheckpointsNeedLessMemory) {
+  const Tensor x = random({256, 8});
+  Tensors weights;
+  for (int i = 0; i < 8; ++i) weights.push_back(random({128, 8}).requires_grad_());
+  const auto scratch_bytes = [&](bool saving) {
+    return compile([&] {
+             Tensor y = x;
+             for (const Tensor& weight : weights) {
+               const auto block = [weight](const Tensors& inputs) {
+                 return Tensors{matmul(tanh(linear(inputs[0], weight)), weight)};
+               };
+               y = (saving ? checkpoint(block, {y}) : block({y}))[0];
+             }
+             return grad({sum(y * y)}, weights);
+           })
+        .scratch_bytes();
+  };
+  EXPECT_LT(scratch_bytes(true), scratch_bytes(false) / 2);
+}
+
 }  // namespace
 }  // namespace rondo
