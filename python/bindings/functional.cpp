@@ -107,15 +107,15 @@ void define_layers(nb::module_& m) {
   // `weights` are the fields of MultiHeadWeights, in their order.
   m.def(
       "multi_head_attention",
-      [](const Tensor& query, const Tensor& key, const Tensor& value, const std::vector<Tensor>& w,
-         int64_t heads, double dropout, bool training, bool batch_first, bool add_zero_attn,
-         const Tensor& key_padding_mask, const Tensor& attn_mask, bool is_causal, bool need_weights,
-         bool average) -> TensorPair {
-        const Attended result = multi_head_attention(
-            query, key, value,
-            {w.at(0), w.at(1), w.at(2), w.at(3), w.at(4), w.at(5), w.at(6), w.at(7), w.at(8)},
-            {heads, dropout, training, batch_first, add_zero_attn, key_padding_mask, attn_mask, is_causal,
-             need_weights, average});
+      [](const Tensor& query, const Tensor& key, const Tensor& value,
+         const std::vector<std::optional<Tensor>>& weights, int64_t heads, double dropout, bool training,
+         bool batch_first, bool add_zero_attn, const Tensor& key_padding_mask, const Tensor& attn_mask,
+         bool is_causal, bool need_weights, bool average) -> TensorPair {
+        const auto w = [&](size_t i) { return weights.at(i).value_or(Tensor()); };
+        const Attended result =
+            multi_head_attention(query, key, value, {w(0), w(1), w(2), w(3), w(4), w(5), w(6), w(7), w(8)},
+                                 {heads, dropout, training, batch_first, add_zero_attn, key_padding_mask,
+                                  attn_mask, is_causal, need_weights, average});
         return {result.output, result.weights};
       },
       "query"_a, "key"_a.none(), "value"_a.none(), "weights"_a, "heads"_a, "dropout"_a, "training"_a,

@@ -10,6 +10,7 @@ namespace {
 
 using Two = std::pair<Tensor, Tensor>;
 using Several = std::vector<Tensor>;
+using Fields = std::vector<std::optional<Tensor>>;
 
 template <typename Result>
 Two two_of(const Result& result) {
@@ -154,7 +155,10 @@ void define_token_mixing(nb::module_& m) {
 }
 
 // The fields of CellWeights, in their order.
-CellWeights cell_weights(const Several& w) { return {w.at(0), w.at(1), w.at(2), w.at(3), w.at(4)}; }
+CellWeights cell_weights(const Fields& fields) {
+  const auto w = [&](size_t i) { return fields.at(i).value_or(Tensor()); };
+  return {w(0), w(1), w(2), w(3), w(4)};
+}
 
 void define_sequences(nb::module_& m) {
   nb::enum_<Cell>(m, "Cell")
@@ -164,17 +168,17 @@ void define_sequences(nb::module_& m) {
       .value("lstm", Cell::Lstm);
   m.def(
       "recurrent_cell",
-      [](Cell cell, const Tensor& x, const Tensor& h, const Tensor& c, const Several& weights) {
+      [](Cell cell, const Tensor& x, const Tensor& h, const Tensor& c, const Fields& weights) {
         return two_of(recurrent_cell(cell, x, {h, c}, cell_weights(weights)));
       },
       "cell"_a, "x"_a, "h"_a.none(), "c"_a.none(), "weights"_a);
   m.def(
       "recurrent",
-      [](Cell cell, const Tensor& x, const Tensor& h, const Tensor& c, const std::vector<Several>& layers,
+      [](Cell cell, const Tensor& x, const Tensor& h, const Tensor& c, const std::vector<Fields>& layers,
          bool bidirectional, bool batch_first, double dropped, bool training) -> Several {
         std::vector<CellWeights> weights;
         weights.reserve(layers.size());
-        for (const Several& layer : layers) weights.push_back(cell_weights(layer));
+        for (const Fields& layer : layers) weights.push_back(cell_weights(layer));
         const RecurrentResult result =
             recurrent(cell, x, {h, c}, weights, {bidirectional, batch_first, dropped, training});
         return {result.output, result.state.h, result.state.c};

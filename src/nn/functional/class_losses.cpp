@@ -84,8 +84,7 @@ Tensor cross_entropy_of_rows(const Tensor& rows, const ClassTargets& targets,
     const Tensor class_weights = widen(pass.inputs[4]);
     // A gradient of this gradient must see how the total depends on the logits.
     const Tensor total = is_grad_enabled() ? log_total_of(logits, largest) : log_total;
-    // Sharing logits - largest with the forward pass would store it.
-    const Tensor chance = exp(-total - (largest - logits));
+    const Tensor chance = exp(logits - largest - total);
     const Tensor factor = where(counts, pass.gradients[0] * pass.inputs[3], 0);
     Tensor gradient = factor * where(is_target_class(classes, logits.size(-1)), chance - 1, chance);
     if (smoothing > 0) {

@@ -67,11 +67,11 @@ Tensor standardize_batch(const Tensor& x, const Moments& moments, const Tensor& 
       centre = again.mean;
       inverse = rsqrt(again.variance + epsilon);
     }
-    // Each pass spells the deviation differently, since one that they shared would be stored.
+    const Tensor deviation = input - centre;
     const Tensor of_bias = channel_sum(gradient);
-    const Tensor of_weight = channel_sum(gradient * (centre - input)) * -inverse;
+    const Tensor of_weight = channel_sum(gradient * deviation) * inverse;
     const double share = 1 / static_cast<double>(input.size(0) * input.size(2));
-    const Tensor explained = of_bias * share + (input + -centre) * (of_weight * inverse * share);
+    const Tensor explained = of_bias * share + deviation * (of_weight * inverse * share);
     return {pass.needed[0] ? (gradient - explained) * channel_gain(inverse, pass.inputs[1]) : Tensor(),
             pass.needed[1] ? of_weight.squeeze(1) : Tensor(), pass.needed[2] ? of_bias.squeeze(1) : Tensor()};
   };
