@@ -98,7 +98,8 @@ std::vector<Tensor> largest_of_windows(const Tensor& pixels, const Tensor& table
     winner = where(wins, table.select(0, tap), winner);
     best = where(wins, value, best);
   }
-  return {best, winner};
+  // Were `best` a result too, every tap would be stored for the two to share.
+  return {where(winner >= 0, gather(pixels, -1, winner), -kInfinite), winner};
 }
 
 // For any windows. In the backward pass, each pixel asks the windows that read it whether it won.
