@@ -27,6 +27,9 @@ NB_MODULE(_C, m) {
   nb::set_leak_warnings(false);
   const nb::exception<Error> error(m, "Error", PyExc_RuntimeError);
   m.attr("version") = RONDO_VERSION;
+  // Python ends a daemon thread that asks for the GIL during shutdown, which would abort in these frames. A
+  // claim that lasts leaves such threads asleep instead.
+  nb::module_::import_("atexit").attr("register")(nb::cpp_function([] { new Claim; }));
   define_types(m);
   define_tensor(m);
   for (const Submodule& submodule : submodules()) {

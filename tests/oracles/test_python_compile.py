@@ -3,7 +3,10 @@
 import copy
 import dataclasses
 import gc
+import os
 import signal
+import subprocess
+import sys
 import threading
 import weakref
 from collections import namedtuple
@@ -197,3 +200,16 @@ def test_a_long_run_releases_the_gil_and_answers_ctrl_c(one_device):
     finally:
         signal.signal(signal.SIGINT, previous)
     assert count.item() >= 1 and not doomed
+
+
+def test_a_busy_daemon_thread_neither_starves_the_others_nor_spoils_the_exit(one_device):
+    script = """
+import threading, rondo
+count = rondo.zeros(())
+step = rondo.compile(lambda: count.add_(1))
+threading.Thread(target=step.run, args=(10**15,), daemon=True).start()
+while count.item() < 100:
+    pass
+"""
+    variables = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "RONDO_DEVICE": str(one_device)}
+    subprocess.run([sys.executable, "-c", script], env=variables, timeout=120, check=True)
