@@ -89,7 +89,7 @@ void define_shapes(nb::module_& m) {
   });
   m.def("diagonal", &diagonal);
   m.def("narrow", &narrow);
-  m.def("unfold", &unfold);
+  m.def("unfold", nb::overload_cast<const Tensor&, int, int64_t, int64_t>(&unfold));
   m.def("movedim", &movedim);
   m.def("split", &split);
   m.def("chunk", &chunk);

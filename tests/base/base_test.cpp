@@ -243,6 +243,7 @@ TEST(SharedLibrary, LoadsTheFirstCandidateThatExists) {
   EXPECT_THAT(error_of([] { const SharedLibrary absent({"libabsent.so"}); }),
               HasSubstr("cannot load libabsent.so"));
   EXPECT_TRUE(is_file(program_directory() + "/test_base"));
+  EXPECT_EQ(bundle_directory(), program_directory() + "/../lib");
 }
 
 }  // namespace
