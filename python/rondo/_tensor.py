@@ -67,7 +67,7 @@ class Tensor(_C.TensorBase):
         return self.dtype.itemsize
 
     def is_floating_point(self) -> builtins.bool:
-        return self.dtype.is_floating_point
+        return builtins.bool(self.dtype.is_floating_point)
 
     @property
     def is_cuda(self) -> builtins.bool:
@@ -480,7 +480,7 @@ def is_tensor(obj: object) -> bool:
 
 
 def is_floating_point(input: Tensor) -> bool:
-    return input.dtype.is_floating_point
+    return input.is_floating_point()
 
 
 def numel(input: Tensor) -> int:
