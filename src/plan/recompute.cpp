@@ -86,18 +86,17 @@ std::vector<Recomputation> find_recomputations(const FlatGraph& flat, std::span<
     }
     for (int i = 0; i < origins[v].count; ++i) {
       const Value& origin = flat.values[origins[v].values[i]];
-      cost.bytes +=
-          is_quantized(origin.type) ? 0 : graph::device_bytes(origin.type, std::min(origin.size, x.size));
+      // What is broadcast counts for nothing, so that a batch's size changes no decision.
+      if (origin.size < x.size || is_quantized(origin.type)) continue;
+      cost.bytes += graph::device_bytes(origin.type, x.size);
       // Reading it later could stand in the way of its update in place.
-      if (origin.kind == Value::Kind::Source && origin.size >= x.size &&
-          replaced.contains(origin.node->memory.get()))
+      if (origin.kind == Value::Kind::Source && replaced.contains(origin.node->memory.get()))
         cost.possible = false;
     }
     if (x.kind != Value::Kind::Apply) continue;
     cost.possible = cost.possible && cost.work <= kMostRepeatedWork;
-    // Statistics and weights that are broadcast add a little.
     const int64_t own_bytes = graph::device_bytes(x.type, x.size);
-    cost.is_narrow = cost.possible && cost.bytes <= own_bytes + own_bytes / 4;
+    cost.is_narrow = cost.possible && cost.bytes <= own_bytes;
     kept[v] = !cost.is_narrow && (users[v] > 1 || own_bytes < 4 * x.size);
   }
   return costs;

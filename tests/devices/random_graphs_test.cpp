@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "devices/device_test.h"
+#include "plan/backend.h"
 
 namespace rondo::test {
 namespace {
@@ -117,7 +118,7 @@ class Builder {
 
   Tensor by_rows(const Tensor& x) {
     const int axis = choose(4) == 0 ? 0 : 1;
-    switch (choose(5)) {
+    switch (choose(6)) {
       case 0:
         return rms_norm(x, {}, 0.1F);
       case 1:
@@ -126,6 +127,13 @@ class Builder {
         return softmax(x, axis);
       case 3:
         return x - amax(x, axis, true);
+      case 4: {
+        // A running statistic, kept in an input.
+        const Tensor statistic = inputs_[choose(static_cast<int>(inputs_.size()))].select(axis, 0);
+        const Tensor totals = mean(partner({statistic.size(0), x.size(1)}), 1);
+        statistic.copy_(0.5 * (statistic + totals));
+        return x;
+      }
       default:
         return mean(x, axis, true);
     }
@@ -163,6 +171,11 @@ TEST_P(RandomGraphs, MatchTheReference) {
   const uint32_t graphs = is_software() ? 4 : is_gpu() ? 25 : 1000;
   const uint32_t first = GetParam().limits == gpu::VulkanLimits::Minimum ? 5000 : 0;
   for (uint32_t seed = first; seed < first + graphs && !HasFailure(); ++seed) {
+    if (seed == first + graphs / 2 && device().info().kind == DeviceKind::Cpu) {
+      Target target = device().backend().target();
+      target.max_group_members = 8;  // The CPU forms no groups otherwise.
+      retarget(target);
+    }
     Random random(seed);
     const int64_t rows = random.between(1, 12);
     const int64_t columns = random.between(2, 40);

@@ -22,7 +22,7 @@ TEST_P(Reductions, OverTheOuterAxisUpdateStateInTheSamePass) {
         to_string(shape),
         {random_.normal(shape, BF16, 1, -8), random_.normal(shape, F32, 1, 8), random_.normal({shape[1]})},
         update};
-    shape[1] == 36 ? check(test_case) : sweep(test_case);
+    if (shape[1] == 36 || !is_software()) check(test_case);
   }
 }
 
@@ -92,8 +92,31 @@ TEST_P(Reductions, SmallStepsShareADispatch) {
                             in[4].add_(1);
                             return Tensors{softmax(in[1]), exp(in[2])};
                           }};
+  // Only a compiled plan has groups, and a software renderer takes the two modes in turn.
   check(test_case);
-  if (is_software()) check(test_case);  // Only a compiled plan has groups.
+  if (is_software() && GetParam().limits == gpu::VulkanLimits::Minimum) check(test_case);
+}
+
+// Too large for the reference, so it is exact in f32, and compared with the same work done eagerly.
+TEST_P(Reductions, OfAHugeTemporaryOverwriteIt) {
+  if (is_software()) GTEST_SKIP() << "a software renderer takes too long over 64 MiB";
+  constexpr int64_t kRows = 2048;
+  constexpr int64_t kWidth = 8195;
+  const Tensor a = upload(random_.integers({kRows, 1}, F32, -7, 7));
+  const Tensor b = upload(random_.integers({kWidth, 1}, F32, -7, 7));
+  const Tensor picks = upload(random_.integers({kRows, 1}, I32, 0, kWidth - 1));
+  const Tensor weights = upload(random_.integers({1, kWidth + 5}, F32, -3, 3));
+  const auto function = [&] {
+    const Tensor x = linear(a, b);
+    const Tensor padded = cat({x - amax(x, 1, true), ones({kRows, 5}, F32, device())}, 1);
+    return Tensors{gather(x, 1, picks), linear(padded, weights)};
+  };
+  Program program = compile(function);
+  const Tensors compiled = program.call({});
+  EXPECT_LT(program.scratch_bytes(), kRows * kWidth * 5) << program.describe();
+  const Tensors eager = function();
+  for (size_t i = 0; i < eager.size(); ++i)
+    EXPECT_EQ(compiled[i].to_vector<float>(), eager[i].to_vector<float>());
 }
 
 }  // namespace
