@@ -44,6 +44,13 @@ std::vector<SignalCase> signal_cases() {
   };
   scatter("spread", 8192, 768, 50257, 50257);
   scatter("equal", 8192, 768, 50257, 1);
+  add("adam embedding", {{8192, 768}, {8192}, {50257, 768}, {50257, 768}, {50257, 768}, {50257, 768}},
+      [](const Tensors& in) {
+        const Tensor gradient = index_add(in[2], 0, (in[1] * 50257).to(DType::I32), in[0]);
+        const Tensor mean = 0.9 * in[3] + 0.1 * gradient;
+        const Tensor square = 0.999 * in[4] + 0.001 * gradient * gradient;
+        return Tensors{mean, square, in[5] - 1e-3 * mean / (sqrt(square) + 1e-8)};
+      });
   scatter("spread", 128, 64, 1000, 1000);
   scatter("spread", 1024, 128, 65, 65);
   scatter("spread", 1 << 22, 1, 1 << 16, 1 << 16);

@@ -1,7 +1,7 @@
 """Times the cases of signal.cpp in PyTorch: signal_torch.py DEVICE [PREFIX...].
 
 On a GPU each case is replayed from a CUDA graph, so that launches cost as little as they do in Rondo.
-PyTorch has no linear scan, and its index_add is left to use atomics.
+The linear scans and the fused Adam step have no counterpart, and index_add is left to use atomics.
 """
 
 import sys

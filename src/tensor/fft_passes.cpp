@@ -30,12 +30,15 @@ bool fits_one_pass(const Tensor& x, int64_t length) {
   return length > 1 && length <= longest_pass(x) && has_small_factors(length);
 }
 
-// x is [outer, terms, inner, 2].
-Tensor one_pass(const Tensor& x, bool real, bool inverse, float scale, const FftFactors& factors = {}) {
+// From [outer, terms, inner, 2] to [outer, result_terms, inner, 2].
+Tensor one_pass(const Tensor& x, int64_t length, int64_t result_terms, bool real, bool inverse, float scale,
+                const FftFactors& factors = {}) {
   auto call = std::make_shared<graph::Fft>();
   call->outer = x.size(0);
-  call->length = x.size(1) - (real && inverse ? 1 : 0);
+  call->length = length;
   call->inner = x.size(2);
+  call->input_terms = x.size(1);
+  call->result_terms = result_terms;
   call->inverse = inverse;
   call->real = real;
   call->scale = scale;
@@ -51,8 +54,9 @@ Tensor one_pass(const Tensor& x, bool real, bool inverse, float scale, const Fft
   call->label = std::string(inverse ? "i" : "") + (real ? "rfft" : "fft");
   call->forms.assign(inputs.size(), graph::Call::Form::Contiguous);
   call->forms[0] = graph::Call::Form::Computed;
-  call->results = {{DType::F32, {call->outer, call->result_terms(), call->inner, 2}, true}};
-  call->flops = 3 * x.numel() * static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(call->length)));
+  call->results = {{DType::F32, {call->outer, call->result_terms, call->inner, 2}, true}};
+  call->flops = 6 * call->outer * length * call->inner *
+                static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(call->length)));
   return tensor_of(graph::call(call, std::move(inputs))[0], x.device());
 }
 
@@ -75,10 +79,10 @@ int64_t first_pass_length(int64_t length, int64_t longest) {
 // order.
 Tensor smooth_transform(const Tensor& x, bool inverse, float scale, const FftFactors& factors = {}) {
   const int64_t outer = x.size(0), length = x.size(1), inner = x.size(2);
-  if (length <= longest_pass(x)) return one_pass(x, false, inverse, scale, factors);
+  if (length <= longest_pass(x)) return one_pass(x, length, length, false, inverse, scale, factors);
   const int64_t rows = first_pass_length(length, longest_pass(x));
   const int64_t columns = length / rows;
-  const Tensor turned = one_pass(x.reshape({outer, rows, columns * inner, 2}), false, inverse, 1,
+  const Tensor turned = one_pass(x.reshape({outer, rows, columns * inner, 2}), rows, rows, false, inverse, 1,
                                  {factors.before, pass_twiddles(x.device(), rows, columns, inverse)})
                             .reshape({outer, rows, columns, inner, 2})
                             .transpose(1, 2)
@@ -96,11 +100,15 @@ Tensor chirp_transform(const Tensor& x, bool inverse, float scale) {
     padded = std::min(padded, odd * static_cast<int64_t>(twos));
   }
   const graph::NodePtr factors = chirp(x.device(), length, padded, inverse);
+  const FftFactors first = {factors, chirp_spectrum(x.device(), length, padded, inverse)};
+  if (fits_one_pass(x, padded))
+    return one_pass(one_pass(x, padded, padded, false, false, 1, first), padded, length, false, true, scale,
+                    {nullptr, factors});
   const Tensor longer =
       pad(x.flatten(1), 1, 0, (padded - length) * inner * 2).reshape({outer, padded, inner, 2});
-  const Tensor spectrum =
-      smooth_transform(longer, false, 1, {factors, chirp_spectrum(x.device(), length, padded, inverse)});
-  return smooth_transform(spectrum, true, scale, {nullptr, factors}).slice(1, 0, length).contiguous();
+  return smooth_transform(smooth_transform(longer, false, 1, first), true, scale, {nullptr, factors})
+      .slice(1, 0, length)
+      .contiguous();
 }
 
 // Between the spectrum of a real signal and that of its pairs, in either direction, times two. `terms` and
@@ -130,7 +138,7 @@ Tensor real_transform(const Tensor& x, float scale) {
     return complex_transform(pairs, false, scale).select(2, 0).slice(1, 0, half + 1).contiguous();
   }
   const Tensor pairs = x.reshape({rows, half, 1, 2});
-  if (fits_one_pass(x, half)) return one_pass(pairs, true, false, scale).select(2, 0);
+  if (fits_one_pass(x, half)) return one_pass(pairs, half, half + 1, true, false, scale).select(2, 0);
   const Tensor spectrum = complex_transform(pairs, false, scale / 2).select(2, 0);
   const Tensor k = arange(half + 1, DType::I32, x.device());
   return retangled(index_select(spectrum, 1, where(k == half, 0, k)),
@@ -140,7 +148,7 @@ Tensor real_transform(const Tensor& x, float scale) {
 Tensor inverse_real_transform(const Tensor& x, int64_t length, float scale) {
   const int64_t rows = x.size(0), half = length / 2;
   if (length % 2 == 0 && fits_one_pass(x, half))
-    return one_pass(x.unsqueeze(2), true, true, scale).reshape({rows, length});
+    return one_pass(x.unsqueeze(2), half, half, true, true, scale).reshape({rows, length});
   const Tensor multiplicity = spectrum_multiplicity(length, x.device());
   const Tensor terms = where(multiplicity == 0, 0, x);
   if (length % 2 != 0) {

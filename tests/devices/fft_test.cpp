@@ -87,9 +87,10 @@ TEST_P(Fourier, TransformsAnyLengthAndBack) {
   };
   const Target own = device().backend().target();
   for (const auto& [length, inner, real, longest_pass] :
-       {Size{17, 2, false, 32}, Size{11, 1, false}, Size{1009, 1, false}, Size{8192, 1, false},
-        Size{44100, 1, false}, Size{10007, 1, false}, Size{1000, 3, false, 64}, Size{1, 1, true},
-        Size{9, 1, true}, Size{13, 2, true}, Size{26, 1, true}, Size{60, 3, true}, Size{48000, 1, true}}) {
+       {Size{17, 2, false, 32}, Size{11, 1, false}, Size{11, 3, false}, Size{1009, 1, false},
+        Size{8192, 1, false}, Size{44100, 1, false}, Size{10007, 1, false}, Size{1000, 3, false, 64},
+        Size{1, 1, true}, Size{9, 1, true}, Size{13, 2, true}, Size{26, 1, true}, Size{60, 3, true},
+        Size{48000, 1, true}}) {
     if (is_software() && length != 17) continue;
     SCOPED_TRACE(fmt::format("{} {} by {}", real ? "real" : "complex", length, inner));
     Target target = own;

@@ -18,8 +18,8 @@ class FftKernel final : public Kernel {
         lanes_(context.routines.lanes),
         in_rows_(call_.inner == 1),
         plan_(call_.length, table(step.inputs[1], context)),
-        input_(step.inputs[0], DType::F32, 2 * (in_rows_ ? call_.input_terms() : call_.inner), context),
-        result_(step.results[0], DType::F32, 2 * (in_rows_ ? call_.result_terms() : call_.inner), context),
+        input_(step.inputs[0], DType::F32, 2 * (in_rows_ ? call_.input_terms : call_.inner), context),
+        result_(step.results[0], DType::F32, 2 * (in_rows_ ? call_.result_terms : call_.inner), context),
         before_(call_.before_width > 0 ? table(step.inputs[2], context) : nullptr),
         after_(call_.after_width > 0 ? table(step.inputs.back(), context) : nullptr) {
     find_stored_rows(*step.inputs[0].expr, context);
@@ -54,38 +54,38 @@ class FftKernel final : public Kernel {
   void find_stored_rows(const Expr& input, const Context& context) {
     if (in_rows_ || input.code.size() != 1 || input.code[0].kind != Instruction::Kind::Load) return;
     const Access& access = input.loads[0];
-    const auto view = graph::reshaped(access.view, {call_.outer, call_.length, call_.inner, 2});
+    const auto view = graph::reshaped(access.view, {call_.outer, call_.input_terms, call_.inner, 2});
     if (context.type(access.buffer) != DType::F32 || !view || view->strides[1] != 2 || view->strides[3] != 1)
       return;
     stored_rows_ = {context.address<const float>({access.buffer, view->offset}), view->strides[2]};
     stored_matrix_stride_ = view->strides[0];
   }
 
-  Region region_of(const Signals& signals, int64_t term, int64_t terms) const {
+  Region region_of(const Signals& signals, int64_t all_terms, int64_t term, int64_t terms) const {
     if (in_rows_) return {signals.first, signals.count, 2 * term, 2 * terms};
-    return {signals.matrix * call_.length + term, terms, 2 * signals.first, 2 * signals.count};
+    return {signals.matrix * all_terms + term, terms, 2 * signals.first, 2 * signals.count};
   }
 
-  void multiply(const float* factors, int64_t width, const Signals& signals, const int32_t* places,
-                float* batch) const {
+  void multiply(const float* factors, int64_t width, const Signals& signals, int64_t terms,
+                const int32_t* places, float* batch) const {
     if (factors == nullptr) return;
     FourierFactors chosen = {factors, width};
     for (int64_t lane = 0; !in_rows_ && lane < lanes_; ++lane)
       chosen.columns[lane] =
           static_cast<int32_t>((signals.first + std::min(lane, signals.count - 1)) / (call_.inner / width));
-    routines_.multiply(chosen, call_.length, places, batch);
+    routines_.multiply(chosen, terms, places, batch);
   }
 
   void load(const Signals& signals, const Worker& worker, float* batch) const {
     if (stored_rows_.data != nullptr) {
       const float* first = stored_rows_.data + signals.matrix * stored_matrix_stride_ +
                            signals.first * stored_rows_.row_stride;
-      return routines_.load_rows({first, stored_rows_.row_stride}, signals.count, call_.length,
+      return routines_.load_rows({first, stored_rows_.row_stride}, signals.count, call_.input_terms,
                                  plan_.places.data(), batch);
     }
-    for (int64_t term = 0; term < call_.input_terms(); term += kTileTerms) {
-      const int64_t terms = std::min(kTileTerms, call_.input_terms() - term);
-      const Region region = region_of(signals, term, terms);
+    for (int64_t term = 0; term < call_.input_terms; term += kTileTerms) {
+      const int64_t terms = std::min(kTileTerms, call_.input_terms - term);
+      const Region region = region_of(signals, call_.input_terms, term, terms);
       const Strided<const Word> tile =
           input_.read(region, worker, reinterpret_cast<Word*>(worker.scratch), region.columns);
       (in_rows_ ? routines_.load_rows : routines_.load_columns)(
@@ -95,9 +95,9 @@ class FftKernel final : public Kernel {
   }
 
   void store(const Signals& signals, const Worker& worker, const float* batch) const {
-    for (int64_t term = 0; term < call_.result_terms(); term += kTileTerms) {
-      const int64_t terms = std::min(kTileTerms, call_.result_terms() - term);
-      const Region region = region_of(signals, term, terms);
+    for (int64_t term = 0; term < call_.result_terms; term += kTileTerms) {
+      const int64_t terms = std::min(kTileTerms, call_.result_terms - term);
+      const Region region = region_of(signals, call_.result_terms, term, terms);
       const Strided<Word> tile =
           result_.place(region, reinterpret_cast<Word*>(worker.scratch), region.columns);
       (in_rows_ ? routines_.store_rows : routines_.store_columns)(
@@ -109,10 +109,11 @@ class FftKernel final : public Kernel {
 
   void transform(const Signals& signals, const Worker& worker) const {
     float* batch = worker.scratch + kTileTerms * 2 * lanes_;
+    if (call_.input_terms < call_.length) std::fill_n(batch, call_.length * 2 * lanes_, 0.0F);
     load(signals, worker, batch);
-    multiply(before_, call_.before_width, signals, plan_.places.data(), batch);
+    multiply(before_, call_.before_width, signals, call_.input_terms, plan_.places.data(), batch);
     (call_.real ? routines_.real_transform : routines_.transform)(plan_, call_.inverse, batch);
-    multiply(after_, call_.after_width, signals, nullptr, batch);
+    multiply(after_, call_.after_width, signals, call_.result_terms, nullptr, batch);
     store(signals, worker, batch);
   }
 

@@ -1,5 +1,5 @@
-// Fourier transforms of signals in memory. The first stage loads its terms and the last stores them, each a pair at a
-// time.
+// Fourier transforms of signals in memory. The first stage loads its terms and the last stores them, each a
+// pair at a time.
 module fft;
 
 __exported import expr;
@@ -51,12 +51,13 @@ public struct Column<P : IPairs, F : IFactors> : IReader, IWriter {
 
   P pairs;
   F factors;
-  uint first, stride, column;
+  uint first, stride, column, terms;
   bool live;
 
   public __init(P pairs, F factors, uint terms, uint inner, uint signal, uint signals) {
     this.pairs = pairs;
     this.factors = factors;
+    this.terms = terms;
     let chosen = min(signal, signals - 1);
     column = chosen % inner;
     first = chosen / inner * terms * inner + column;
@@ -64,12 +65,19 @@ public struct Column<P : IPairs, F : IFactors> : IReader, IWriter {
     live = signal < signals;
   }
 
-  public float2 read(uint j) { return factors.apply(pairs.load(first + j * stride), j, column); }
+  bool has(uint j) { return terms >= kLength || j < terms; }
+
+  public float2 read(uint j) {
+    if (!has(j)) return float2(0);
+    return factors.apply(pairs.load(first + j * stride), j, column);
+  }
+
   public void write(uint j, float2 term) {
-    if (live) pairs.store(first + j * stride, factors.apply(term, j, column));
+    if (live && has(j)) pairs.store(first + j * stride, factors.apply(term, j, column));
   }
 }
 
-public Column<P, F> column_of<P : IPairs, F : IFactors>(P pairs, F factors, uint terms, uint inner, uint signal, uint signals) {
+public Column<P, F> column_of<P : IPairs, F : IFactors>(P pairs, F factors, uint terms, uint inner,
+                                                        uint signal, uint signals) {
   return Column<P, F>(pairs, factors, terms, inner, signal, signals);
 }

@@ -1,6 +1,7 @@
-// Fourier transforms by a team of threads, as parts for any kernel. Each stage of Stockham's algorithm takes its terms
-// from a reader and gives them to a writer, in order at both ends. Between stages they lie in shared memory; the
-// first and the last may use that too, or anything else. All of a workgroup's threads must call these together.
+// Fourier transforms by a team of threads, as parts for any kernel. Each stage of Stockham's algorithm takes
+// its terms from a reader and gives them to a writer, in order at both ends. Between stages they lie in
+// shared memory; the first and the last may use that too, or anything else. All of a workgroup's threads must
+// call these together.
 module fourier;
 
 import target;
@@ -161,9 +162,10 @@ public struct Signal : IReader, IWriter {
 
   float2 twiddle(uint i) { return asfloat(twiddles.load64(i * 8)); }
 
-  // Joins each kRadix transforms of length kDone. A thread has up to kRounds butterflies. A stage waits for what was
-  // written to shared memory before it, but not for its own writes.
-  public void stage<let kRadix : uint, let kDone : uint, let kRounds : uint, R : IReader, W : IWriter>(R from, W to) {
+  // Joins each kRadix transforms of length kDone. A thread has up to kRounds butterflies. A stage waits for
+  // what was written to shared memory before it, but not for its own writes.
+  public void stage<let kRadix : uint, let kDone : uint, let kRounds : uint, R : IReader, W : IWriter>(
+      R from, W to) {
     let butterflies = kLength / kRadix;
     // The twiddles are on their way while the team meets.
     float2 v[kRounds][kLargestRadix] = {};
@@ -174,7 +176,8 @@ public struct Signal : IReader, IWriter {
     }
     if (R.kReadsShared) barrier();
     UNROLL for (uint round = 0; round < kRounds; round++) {
-      let j = (round + 1) * kTeam <= butterflies ? member + round * kTeam : min(member + round * kTeam, butterflies - 1);
+      let own = member + round * kTeam;
+      let j = (round + 1) * kTeam <= butterflies ? own : min(own, butterflies - 1);
       UNROLL for (uint r = 0; r < kRadix; r++) {
         let term = from.read(j + r * butterflies);
         v[round][r] = kDone > 1 && r > 0 ? times(term, v[round][r]) : term;
@@ -185,7 +188,8 @@ public struct Signal : IReader, IWriter {
       let j = member + round * kTeam;
       if ((round + 1) * kTeam <= butterflies || j < butterflies) {
         butterfly<kRadix>(v[round]);
-        UNROLL for (uint r = 0; r < kRadix; r++) to.write(j / kDone * kDone * kRadix + j % kDone + r * kDone, v[round][r]);
+        let first = j / kDone * kDone * kRadix + j % kDone;
+        UNROLL for (uint r = 0; r < kRadix; r++) to.write(first + r * kDone, v[round][r]);
       }
     }
   }

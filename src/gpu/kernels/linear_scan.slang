@@ -1,8 +1,9 @@
-// h = a * h + x along lines of quads. A line is four channels through time, or with kAlongRows one row, whose quads
-// are four steps each. A team of threads takes a stretch of a line at a time: each composes a few quads, and they
-// exchange what those do to a state.
+// h = a * h + x along lines of quads. A line is four channels through time, or with kAlongRows one row, whose
+// quads are four steps each. A team of threads takes a stretch of a line at a time: each composes a few
+// quads, and they exchange what those do to a state.
 //
-// Where lines are too few to fill the device they are cut into chunks, and an earlier dispatch summarises each.
+// Where lines are too few to fill the device they are cut into chunks, and an earlier dispatch summarises
+// each.
 module linear_scan;
 
 __exported import expr;
@@ -31,7 +32,10 @@ struct Effect {
     return Effect(kHasFactor ? multiply(factor, next.factor) : factor, kHasTerm ? next.apply(term) : term);
   }
 
-  Effect only(bool4 live) { return Effect(select(live, factor, none().factor), select(live, term, uint4(0))); }
+  Effect only(bool4 live) {
+    return Effect(select(live, factor, none().factor), select(live, term, uint4(0)));
+  }
+
   Effect whole() { return kAlongRows ? Effect(factor.wwww, term.wwww) : this; }
 
   // Each lane takes in the lanes before it.
@@ -50,17 +54,23 @@ uint4 quad_xor(uint4 v, uint mask) {
 
 // That of the thread whose index differs by `mask`.
 Effect exchange(Effect own, uint mask, uint thread) {
-  if (mask < kLanes)
-    return Effect(kHasFactor ? quad_xor(own.factor, mask) : own.factor, kHasTerm ? quad_xor(own.term, mask) : own.term);
+  var other = own;
+  if (mask < kLanes) {
+    if (kHasFactor) other.factor = quad_xor(own.factor, mask);
+    if (kHasTerm) other.term = quad_xor(own.term, mask);
+    return other;
+  }
   barrier();
   if (kHasFactor) shared_factors[thread] = own.factor;
   if (kHasTerm) shared_terms[thread] = own.term;
   barrier();
-  return Effect(kHasFactor ? shared_factors[thread ^ mask] : own.factor, kHasTerm ? shared_terms[thread ^ mask] : own.term).whole();
+  if (kHasFactor) other.factor = shared_factors[thread ^ mask];
+  if (kHasTerm) other.term = shared_terms[thread ^ mask];
+  return other.whole();
 }
 
-// From its lowest bits up, a thread's index is one of 2^across_bits neighbouring lines, its place in a team of
-// 2^team_bits, and a further choice of lines.
+// From its lowest bits up, a thread's index is one of 2^across_bits neighbouring lines, its place in a team
+// of 2^team_bits, and a further choice of lines.
 public struct Lines {
   public uint count, steps, reverse;
   public uint across_bits, team_bits;
@@ -70,7 +80,8 @@ public struct Lines {
 
   uint line(uint workgroup, uint thread) {
     let group = thread >> (across_bits + team_bits);
-    return workgroup % workgroups * (kThreads >> team_bits) + (group << across_bits | thread & ((1u << across_bits) - 1));
+    let neighbour = thread & ((1u << across_bits) - 1);
+    return workgroup % workgroups * (kThreads >> team_bits) + (group << across_bits) + neighbour;
   }
   uint member(uint thread) { return thread >> across_bits & ((1u << team_bits) - 1); }
 
@@ -126,7 +137,8 @@ public struct Scan<A : IExpr, X : IExpr> {
                         in_order(asuint(evaluate_at(terms, at.x, at.y).first)));
       let live = bool4(first + i < length());
       if (kAlongRows) {
-        effects[i] = total.then(step.only(and(live, in_order(at.y + uint4(0, 1, 2, 3)) < lines.steps)).accumulated());
+        let inside = in_order(at.y + uint4(0, 1, 2, 3)) < lines.steps;
+        effects[i] = total.then(step.only(and(live, inside)).accumulated());
       } else {
         effects[i] = total.then(step.only(live));
       }
@@ -140,7 +152,8 @@ public struct Scan<A : IExpr, X : IExpr> {
     var summary = Effect.none();
     for (uint start = 0; start < lines.chunk_quads; start += kQuads << lines.team_bits) {
       Effect effects[kQuads];
-      compose(min(line, lines.count - 1), chunk * lines.chunk_quads + start + lines.member(thread) * kQuads, effects);
+      let first = chunk * lines.chunk_quads + start + lines.member(thread) * kQuads;
+      compose(min(line, lines.count - 1), first, effects);
       var total = effects[kQuads - 1].whole();
       lines.combine(total, thread);
       summary = summary.then(total);
@@ -166,7 +179,8 @@ public struct Scan<A : IExpr, X : IExpr> {
       state = total.apply(state);
       UNROLL for (uint i = 0; i < kQuads; i++) {
         let at = locate(line, first + i);
-        if (live && first + i < end) evaluate_at(result, at.x, at.y, Pair(asfloat(in_order(effects[i].apply(own_state)))));
+        if (live && first + i < end)
+          evaluate_at(result, at.x, at.y, Pair(asfloat(in_order(effects[i].apply(own_state)))));
       }
     }
   }

@@ -1,15 +1,17 @@
-// Scatter-add as a gather: a thread sums what belongs to four columns of one row of the result, so there are no
-// atomics, and the result can go on through an expression.
+// Scatter-add as a gather: a thread sums what belongs to four columns of one row of the result, so there are
+// no atomics, and the result can go on through an expression.
 module scatter_add;
 
 __exported import expr;
 
 public extern static const bool kIntegers;
 
-// The entries, in the order of their indices, are the leaves of a tree with this many children to a node. A node
-// whose entries all have one index holds their sum, so no thread adds up more than a few nodes' children.
+// The entries, in the order of their indices, are the leaves of a tree with this many children to a node. A
+// node whose entries all have one index holds their sum, so no thread adds up more than a few nodes'
+// children.
 static const uint kFanBits = 5;
 static const uint kFan = 1 << kFanBits;
+static const uint kInFlight = 4;
 
 uint4 add(uint4 a, uint4 b) { return kIntegers ? a + b : asuint(asfloat(a) + asfloat(b)); }
 
@@ -20,7 +22,9 @@ public struct Entries<S : IExpr> {
 
   uint quads() { return (source.columns() + 3) / 4; }
   uint index_row(uint slab) { return index_rows > 1 ? slab : 0; }
-  uint4 value(uint slab, uint entry, uint quad) { return asuint(evaluate_at(source, slab * count + entry, quad * 4).first); }
+  uint4 value(uint slab, uint entry, uint quad) {
+    return asuint(evaluate_at(source, slab * count + entry, quad * 4).first);
+  }
 
   // For few entries: each thread looks through them all.
   public void scan<R : IExpr>(Address index, R result, uint workgroup, uint thread) {
@@ -33,9 +37,16 @@ public struct Entries<S : IExpr> {
     var sum = uint4(0);
     for (uint first = 0; first < count; first += 32) {
       uint matches = 0;
-      for (uint i = 0; i < min(count - first, 32u); i++)
-        matches |= (index.load32((index_row(slab) * count + first + i) * 4) == row % size ? 1u : 0u) << i;
-      for (; matches != 0; matches &= matches - 1) sum = add(sum, value(slab, first + firstbitlow(matches), quad));
+      UNROLL for (uint group = 0; group < 32; group += 8) {
+        if (first + group >= count) break;
+        UNROLL for (uint i = 0; i < 8; i++) {
+          let entry = first + group + i;
+          let place = index.load32((index_row(slab) * count + min(entry, count - 1)) * 4);
+          matches |= (and(place == row % size, entry < count) ? 1u : 0u) << (group + i);
+        }
+      }
+      for (; matches != 0; matches &= matches - 1)
+        sum = add(sum, value(slab, first + firstbitlow(matches), quad));
     }
     cursor.evaluate(Pair(asfloat(sum)));
   }
@@ -43,7 +54,7 @@ public struct Entries<S : IExpr> {
 
 public struct SortedEntries<S : IExpr> {
   public Entries<S> entries;
-  public Address indices, positions;  // [index_rows, count]: each row of the index in order, and where each was.
+  public Address indices, positions;  // [index_rows, count]: the indices in order, and where each was.
   public Address starts;              // [index_rows, size + 1]: the first entry with each index.
   public Address nodes;               // For each level from 1: [outer, nodes, quads] of four sums.
   public uint levels;                 // With none, there are no `starts` either.
@@ -75,18 +86,31 @@ public struct SortedEntries<S : IExpr> {
     return ((earlier * entries.outer + slab * nodes_at(level)) * entries.quads() + quad) * 16;
   }
 
-  // Of a level's members in [first, end), without those in [gap, gap_end).
+  // Of a level's members in [first, end), without those in [gap, gap_end). Several loads are in flight at
+  // once.
   uint4 sum(uint level, uint slab, uint quad, uint first, uint gap, uint gap_end, uint end) {
-    var total = uint4(0);
     let skipped = gap_end - gap;
-    if (level == 0) {
-      let row = entries.index_row(slab) * entries.count;
-      for (uint i = first; i < end - skipped; i++)
-        total = add(total, entries.value(slab, positions.load32((row + (i < gap ? i : i + skipped)) * 4), quad));
-    } else {
-      let base = first_node(level, slab, quad);
-      for (uint i = first; i < end - skipped; i++)
-        total = add(total, nodes.load128(base + (i < gap ? i : i + skipped) * entries.quads() * 16));
+    let base = level == 0 ? entries.index_row(slab) * entries.count * 4 : first_node(level, slab, quad);
+    var total = uint4(0);
+    for (uint start = first; start < end - skipped; start += kInFlight) {
+      uint members[kInFlight];
+      UNROLL for (uint i = 0; i < kInFlight; i++) {
+        let counted = min(start + i, end - skipped - 1);
+        members[i] = counted < gap ? counted : counted + skipped;
+      }
+      uint4 terms[kInFlight];
+      if (level == 0) {
+        UNROLL for (uint i = 0; i < kInFlight; i++) {
+          terms[i] = entries.value(slab, positions.load32(base + members[i] * 4), quad);
+        }
+      } else {
+        UNROLL for (uint i = 0; i < kInFlight; i++) {
+          terms[i] = nodes.load128(base + members[i] * entries.quads() * 16);
+        }
+      }
+      UNROLL for (uint i = 0; i < kInFlight; i++) {
+        total = add(total, start + i < end - skipped ? terms[i] : uint4(0));
+      }
     }
     return total;
   }
@@ -111,23 +135,23 @@ public struct SortedEntries<S : IExpr> {
                    sum(level - 1, slab, quad, node * kFan, 0, 0, (node + 1) * kFan));
   }
 
-  public void gather<R : IExpr>(R result, uint workgroup, uint thread) {
-    let row = (workgroup * kThreads + thread) / entries.quads();
-    let quad = (workgroup * kThreads + thread) % entries.quads();
+  // A team of threads shares each row.
+  public void gather<R : IExpr>(uint team, R result, uint workgroup, uint thread) {
+    let row = (workgroup * kThreads + thread) / team;
     if (row >= entries.outer * entries.size) return;
     let slab = row / entries.size;
-    uint first = start(entries.index_row(slab), row % entries.size);
-    uint end = start(entries.index_row(slab), row % entries.size + 1);
-    var cursor = result;
-    cursor.seek(row, quad * 4);
-    var total = uint4(0);
-    for (uint level = 0; first < end; level++) {
-      let up = (first + kFan - 1) / kFan;
-      let down = level < levels ? max(end / kFan, up) : up;
-      total = add(total, sum(level, slab, quad, first, up * kFan, down * kFan, end));
-      first = up;
-      end = down;
+    let row_first = start(entries.index_row(slab), row % entries.size);
+    let row_end = start(entries.index_row(slab), row % entries.size + 1);
+    for (uint quad = (workgroup * kThreads + thread) % team; quad < entries.quads(); quad += team) {
+      var total = uint4(0);
+      for (uint level = 0, first = row_first, end = row_end; first < end; level++) {
+        let up = (first + kFan - 1) / kFan;
+        let down = level < levels ? max(end / kFan, up) : up;
+        total = add(total, sum(level, slab, quad, first, up * kFan, down * kFan, end));
+        first = up;
+        end = down;
+      }
+      evaluate_at(result, row, quad * 4, Pair(asfloat(total)));
     }
-    cursor.evaluate(Pair(asfloat(total)));
   }
 }

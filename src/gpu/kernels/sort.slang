@@ -1,6 +1,6 @@
-// A stable merge sort. A thread sorts a few items in registers, a workgroup merges those in shared memory, and later
-// dispatches merge the workgroups' tiles. Each merge drops what can no longer be among the first, so top-k does
-// less work at every level.
+// A stable merge sort. A thread sorts a few items in registers, a workgroup merges those in shared memory,
+// and later dispatches merge the workgroups' tiles. Each merge drops what can no longer be among the first,
+// so top-k does less work at every level.
 module sort;
 
 __exported import expr;
@@ -16,19 +16,22 @@ public struct Item {
 
 Item last_item() { return Item(0xFFFFFFFF, 0xFFFFFFFF); }
 
-// Between an element's bits and an item. `flipped` turns signed or descending keys into unsigned, ascending ones.
+// Between an element's bits and an item. `flipped` turns signed or descending keys into unsigned, ascending
+// ones.
 public struct Keys {
   public uint floats, flipped;
 
   Item item(uint bits, uint column) {
     let magnitude = bits & ~kTopBit;
-    let ordered = magnitude > 0x7F800000 ? 0xFFFFFFFF : bits == magnitude ? kTopBit + magnitude : kTopBit - magnitude;
+    let number = bits == magnitude ? kTopBit + magnitude : kTopBit - magnitude;
+    let ordered = magnitude > 0x7F800000 ? 0xFFFFFFFF : number;
     return Item((floats != 0 ? ordered : bits) ^ flipped, column << 1 | bits >> 31);
   }
 
   uint bits(Item item) {
     let ordered = item.key ^ flipped;
-    return floats == 0 ? ordered : (ordered >= kTopBit ? ordered - kTopBit : kTopBit - ordered) | item.tag << 31;
+    if (floats == 0) return ordered;
+    return (ordered >= kTopBit ? ordered - kTopBit : kTopBit - ordered) | item.tag << 31;
   }
 }
 
@@ -150,10 +153,10 @@ void merge_items(uint first, uint middle, uint end, uint offset, out Item items[
   }
 }
 
-// Each row is `pieces` pieces of 2^span_bits items, and a tile is as many pieces as fit. This sorts each piece, and
-// stores its first 2^kept_bits items.
-public void sort_pieces<I : IItems>(I from, Destination to, uint rows, uint pieces, uint span_bits, uint kept_bits,
-                                    uint workgroup, uint thread) {
+// Each row is `pieces` pieces of 2^span_bits items, and a tile is as many pieces as fit. This sorts each
+// piece, and stores its first 2^kept_bits items.
+public void sort_pieces<I : IItems>(I from, Destination to, uint rows, uint pieces, uint span_bits,
+                                    uint kept_bits, uint workgroup, uint thread) {
   let first_piece = workgroup * (kTile >> span_bits);
   let offset = thread * kItems;
   let piece = min(first_piece + (offset >> span_bits), rows * pieces - 1);
@@ -173,7 +176,8 @@ public void sort_pieces<I : IItems>(I from, Destination to, uint rows, uint piec
       count /= 2;
     }
     let first = (offset >> run_bits) * 2 * run;
-    if (offset < count) merge_items(first, first + run, first + 2 * run, offset & ((1u << run_bits) - 1), items);
+    let within = offset & ((1u << run_bits) - 1);
+    if (offset < count) merge_items(first, first + run, first + 2 * run, within, items);
     barrier();
     if (offset < count) share(items, thread);
     barrier();
@@ -188,8 +192,8 @@ public void sort_pieces<I : IItems>(I from, Destination to, uint rows, uint piec
 
 groupshared uint splits[2];
 
-// Rows of whole tiles hold sorted runs, one every `run` items, each cut off after `kept`. This writes one tile of the
-// merge of two neighbours.
+// Rows of whole tiles hold sorted runs, one every `run` items, each cut off after `kept`. This writes one
+// tile of the merge of two neighbours.
 public void merge_runs(StoredItems from, Destination to, uint run, uint kept, uint workgroup, uint thread) {
   let row = workgroup / (from.length / kTile);
   let start = workgroup % (from.length / kTile) * kTile;
@@ -200,8 +204,8 @@ public void merge_runs(StoredItems from, Destination to, uint run, uint kept, ui
   let left_count = min(right - left, kept);
   let right_count = min(min(run, kept), from.length - right);
 
-  // Two teams find how many items come from the left before the tile's start and its end. A thread's probe costs a
-  // trip to memory, so a team makes many at once.
+  // Two teams find how many items come from the left before the tile's start and its end. A thread's probe
+  // costs a trip to memory, so a team makes many at once.
   static const uint kProbes = 32;
   let outputs = offset + (thread < kProbes ? 0 : kTile);
   let high = thread < 2 * kProbes ? min(outputs, left_count) : 0;

@@ -19,6 +19,10 @@ struct Fft : Call {
   int64_t outer = 1;
   int64_t length = 1;
   int64_t inner = 1;
+  // Pairs along the middle axis. A complex transform's may be fewer than `length`: its input is then padded
+  // with zeros, and its result cut off.
+  int64_t input_terms = 1;
+  int64_t result_terms = 1;
   bool inverse = false;
   bool real = false;
   float scale = 1;
@@ -26,9 +30,6 @@ struct Fft : Call {
   // divides `inner`, and element [o, j, c] is multiplied by entry [j, c / (inner / width)].
   int64_t before_width = 0;
   int64_t after_width = 0;
-
-  int64_t input_terms() const { return length + (real && inverse ? 1 : 0); }
-  int64_t result_terms() const { return length + (real && !inverse ? 1 : 0); }
 
   bool operator==(const Fft&) const = default;
 };

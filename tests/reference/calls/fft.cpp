@@ -25,7 +25,10 @@ Signal direct_transform(const Signal& x, bool inverse) {
 }
 
 Signal transform_pairs(const graph::Fft& call, Signal x) {
-  if (!call.real) return direct_transform(x, call.inverse);
+  if (!call.real) {
+    x.resize(call.length);
+    return direct_transform(x, call.inverse);
+  }
   Signal y;
   if (call.inverse) {
     for (int64_t k = call.length - 1; k > 0; --k) x.push_back(std::conj(x[k]));
@@ -58,8 +61,8 @@ std::vector<Array> evaluate_fft(const graph::Node& node, const Operands& in, con
 
     Signal x;
     double energy = 0, squared_errors = 0;
-    for (int64_t j = 0; j < call.input_terms(); ++j) {
-      const Number* pair = &in[0][place(call.input_terms(), j)];
+    for (int64_t j = 0; j < call.input_terms; ++j) {
+      const Number* pair = &in[0][place(call.input_terms, j)];
       const std::complex<double> before =
           factor(in[std::min<size_t>(2, in.size() - 1)], call.before_width, j);
       x.push_back(std::complex<double>(pair[0].value, pair[1].value) * before);
@@ -75,11 +78,11 @@ std::vector<Array> evaluate_fft(const graph::Node& node, const Operands& in, con
     for (const std::complex<double> term : y) largest = std::max(largest, std::abs(term));
     const double error = kEpsilon * ((2 + std::log2(call.length) / 2) * std::sqrt(energy) + largest) +
                          std::sqrt(squared_errors);
-    for (int64_t k = 0; k < call.result_terms(); ++k) {
+    for (int64_t k = 0; k < call.result_terms; ++k) {
       const std::complex<double> after = factor(in[in.size() - 1], call.after_width, k) * double{call.scale};
       const std::complex<double> term = y[k] * after;
-      result[place(call.result_terms(), k)] = {term.real(), error * std::abs(after)};
-      result[place(call.result_terms(), k) + 1] = {term.imag(), error * std::abs(after)};
+      result[place(call.result_terms, k)] = {term.real(), error * std::abs(after)};
+      result[place(call.result_terms, k) + 1] = {term.imag(), error * std::abs(after)};
     }
   }
   return {result};

@@ -44,17 +44,17 @@ std::vector<Launch> generate_fft(const Context& context, const CallStep& step) {
   place += ", workgroup * kSignals + signal.number, " + kernel.size(count);
   const auto column = [&](std::string_view name, const Expr& expr, const std::string& factors,
                           int64_t terms) {
-    body +=
-        fmt::format("  let {} = column_of({}, {}, {}, {});\n", name,
-                    write_pairs(kernel, name == "from" ? "Input" : "Result", expr), factors, terms, place);
+    const std::string pairs = write_pairs(kernel, name == "from" ? "Input" : "Result", expr);
+    body += fmt::format("  let {} = column_of({}, {}, {}, {});\n", name, pairs, factors,
+                        terms < call.length ? kernel.size(terms) : std::to_string(terms), place);
   };
   column(
       "from", input_words(step.inputs[0], DType::F32, 2),
       write_factors(kernel, "1", step.inputs[call.before_width > 0 ? 2 : 1], call.before_width, call.inner),
-      call.input_terms());
+      call.input_terms);
   column("to", result_words(step.results[0], DType::F32, 2),
          write_factors(kernel, kernel.number(call.scale), step.inputs.back(), call.after_width, call.inner),
-         call.result_terms());
+         call.result_terms);
   if (call.real) {
     body += fmt::format("  signal.{}real_transform<Stages>(from, to);\n", call.inverse ? "inverse_" : "");
   } else {

@@ -44,7 +44,7 @@ struct ScanLayout {
   bool along_rows;
   int64_t threads;
   int64_t lines;
-  int64_t quads = 4;
+  int64_t quads = along_rows ? 2 : 4;  // That a thread takes at a time.
   int64_t team = 1;
   int64_t across = 1;
   int64_t chunk_quads = 0;

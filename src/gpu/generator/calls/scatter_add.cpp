@@ -32,7 +32,7 @@ class ScatterAddGenerator {
       KernelWriter kernel = start();
       std::string call = entries(kernel);
       call += ".scan(" + kernel.address(Span{step_.inputs[1].buffer, step_.inputs[1].view.offset});
-      return {finish_with_result(kernel, call + ", ")};
+      return {finish_with_result(kernel, call + ", ", quads_)};
     }
 
     std::vector<int64_t> nodes;  // At each level.
@@ -71,7 +71,13 @@ class ScatterAddGenerator {
                                        workgroups + (level == 1 ? ceil_div(starts, threads_) : 0)));
     }
     KernelWriter kernel = start();
-    launches.push_back(finish_with_result(kernel, sorted_entries(kernel) + ".gather("));
+    // Most rows of a large result have no entries, and one store is too little work for a thread that looked
+    // them up.
+    const int64_t team = result_quads_ > kMostSearches && call_.count < call_.size
+                             ? std::min(quads_, round_up(ceil_div(quads_, kQuadsPerThread), 32))
+                             : quads_;
+    const std::string call = sorted_entries(kernel) + ".gather(";
+    launches.push_back(finish_with_result(kernel, call + kernel.size(team) + ", ", team));
     return launches;
   }
 
@@ -81,7 +87,8 @@ class ScatterAddGenerator {
   static constexpr int64_t kMostComparisons = 1 << 25;
   static constexpr int64_t kMostWithoutTree = 1024;
   static constexpr int64_t kMostSearches = 1 << 18;
-  static constexpr int64_t kMostRoots = 256;
+  static constexpr int64_t kMostRoots = 128;
+  static constexpr int64_t kQuadsPerThread = 3;
 
   KernelWriter start() const {
     KernelWriter kernel(context_, "scatter_add", threads_);
@@ -97,11 +104,11 @@ class ScatterAddGenerator {
     return text + ")";
   }
 
-  Launch finish_with_result(KernelWriter& kernel, const std::string& call) const {
+  Launch finish_with_result(KernelWriter& kernel, const std::string& call, int64_t team) const {
     const std::string result =
         write_expr(kernel, "Result", result_words(step_.results[0], type_, call_.inner));
     return kernel.finish(fmt::format("  {}{}, workgroup, thread);\n", call, result),
-                         ceil_div(result_quads_, threads_));
+                         ceil_div(call_.outer * call_.size * team, threads_));
   }
 
   const Context& context_;

@@ -15,9 +15,9 @@ namespace {
 
 constexpr int64_t kSortItems = 8;  // For each thread, as in kernels/sort.slang.
 
-int64_t sort_threads(const Capabilities& capabilities, int64_t length) {
+int64_t sort_threads(const Capabilities& capabilities, int64_t length, int64_t kept) {
   constexpr int64_t kSharedPerThread = 76;
-  int64_t threads = length > 256 * kSortItems ? 512 : 256;
+  int64_t threads = length > 256 * kSortItems && kept > 2 * kSortItems ? 512 : 256;
   while (threads > capabilities.max_threads || threads * kSharedPerThread > capabilities.shared_bytes)
     threads /= 2;
   return threads;
@@ -34,7 +34,7 @@ RowSort::RowSort(const Context& context, Expr words, DType type, int64_t kept, b
       words_(std::move(words)),
       floats_(type == DType::F32),
       flipped_((type == DType::I32 ? 0x80000000 : 0) ^ (descending ? UINT32_MAX : 0)),
-      threads_(sort_threads(context.capabilities, words_.columns)) {
+      threads_(sort_threads(context.capabilities, words_.columns, kept)) {
   const int64_t tile = threads_ * kSortItems;
   // Few survivors of each tile are sorted together again. Otherwise the tiles are merged.
   const bool thins = whole_sort_run(kept) <= tile / 4;
