@@ -210,10 +210,17 @@ TEST_P(DenseAttention, MatchesTheReferenceAtAwkwardSizes) {
         {type, 1, 1, 1, 300, 290, 64, 64, {.is_causal = true, .window = 70}},
         {type, 1, 1, 1, 150, 40, 64, 64, {.is_causal = true, .window = 9, .query_offset = -20}},
         {type, 2, 1, 1, 33, 65, 3, 1, {.scale = -0.7}},
-        {type, 1, 2, 1, 70, 66, 128, 128, {.is_causal = true}},
-        {type, 1, 1, 1, 35, 67, 256, 200},
     };
     check(against_reference(random_, cases));
+  }
+}
+
+// The widest have their results cut into slices.
+TEST_P(DenseAttention, MatchesTheReferenceForWideHeads) {
+  if (is_software()) GTEST_SKIP() << "too many kernels for a software renderer";
+  for (const DType type : {F16, F32}) {
+    check(against_reference(random_, {{type, 1, 2, 1, 70, 66, 128, 128, {.is_causal = true}},
+                                      {type, 1, 1, 1, 35, 67, 256, 200}}));
   }
 }
 

@@ -6,12 +6,13 @@ module dense_attention_cooperative;
 __exported import dense_attention;
 __exported import matrix_layout;
 
-// Loops over a thread's share of a Sums, and of a RowValues. On Vulkan, only the driver knows their sizes.
+// Loops over a thread's share of a Sums, and of a RowValues. On Vulkan, only the driver knows their sizes,
+// and unless it unrolls them the matrices leave the registers.
 #if CUDA
 #define EACH_ELEMENT(e) [ForceUnroll] for (int e = 0; e < 8; e++)
 #define EACH_SLOT(slot) [ForceUnroll] for (int slot = 0; slot < 2; slot++)
 #else
-#define EACH_ELEMENT(e) for (int e = 0; e < Sums.GetLength(); e++)
+#define EACH_ELEMENT(e) [unroll] for (int e = 0; e < Sums.GetLength(); e++)
 #define EACH_SLOT(slot) EACH_ELEMENT(slot)
 #endif
 
