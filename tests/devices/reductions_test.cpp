@@ -80,6 +80,14 @@ TEST_P(Reductions, OverWindows) {
   check({"2 by 2", {random_.normal({6, 10, 14})}, pool});
 }
 
+TEST_P(Reductions, OfWhatWindowsSpread) {
+  const Case test_case = {"2 by 2", {random_.normal({6, 5, 1, 14, 1}), random_.normal({6, 280})}, [](In in) {
+                            const Tensor spread = in[0].expand({6, 5, 2, 14, 2}).flatten(1);
+                            return Tensors{sum(spread * in[1], 1)};
+                          }};
+  check(test_case);
+}
+
 TEST_P(Reductions, SmallStepsShareADispatch) {
   Target target = device().backend().target();
   target.max_group_members = 8;

@@ -13,9 +13,13 @@ struct Axis {
   int64_t stride;
 };
 
-// Adds `index`, unravelled over `axes` (innermost first) and times their strides.
-void add_terms(KernelWriter& kernel, std::string& sum, std::string index, const std::vector<Axis>& axes) {
-  for (size_t i = 0; i < axes.size(); ++i) {
+// Adds `index`, unravelled over `axes` (innermost first) and times their strides. If its lanes count up
+// from `first`, which 4 divides, then outer axes are unravelled once for all four.
+void add_terms(KernelWriter& kernel, std::string& sum, std::string index, const std::vector<Axis>& axes,
+               std::string_view first = {}) {
+  int64_t inner = 1;
+  for (size_t i = 0; i < axes.size(); inner *= axes[i++].size) {
+    if (!first.empty() && inner % 4 == 0) index = fmt::format("{} / {}", first, kernel.size(inner));
     const std::string size = i + 1 < axes.size() ? kernel.size(axes[i].size) : "";
     if (axes[i].stride != 0) {
       sum +=
@@ -80,7 +84,11 @@ Offsets write_offsets(KernelWriter& kernel, const View& view, int64_t columns, b
   if ((specialized || ends_with_row) && take_column_axes(axes, columns, column_axes)) {
     if (broadcast(column_axes)) offsets.form = Offsets::Form::Splat;
     add_terms(kernel, offsets.text, "row", axes);
-    add_terms(kernel, offsets.text, column, column_axes);
+    if (specialized && columns % 4 == 0 && offsets.form == Offsets::Form::Scattered) {
+      add_terms(kernel, offsets.text, "(column + uint4(0, 1, 2, 3))", column_axes, "column");
+    } else {
+      add_terms(kernel, offsets.text, column, column_axes);
+    }
   } else {
     add_terms(kernel, offsets.text, fmt::format("(row * {} + {})", kernel.size(columns), column), axes);
   }
