@@ -74,7 +74,7 @@ std::vector<Recomputation> find_recomputations(const FlatGraph& flat, std::span<
     const std::span<const int> operands = x.operands();
     for (auto input = operands.begin(); input != operands.end(); ++input) {
       if (std::find(operands.begin(), input, *input) != input) continue;
-      // Work before a broadcast is done once, unless it is cheap.
+      // Work before a broadcast is small beside the value, so it counts as kept.
       if (kept[*input] || (x.size > flat.values[*input].size && costs[*input].work > 0)) {
         cost.possible = origins[v].add(*input) && cost.possible;
         continue;
