@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
-#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -127,10 +126,6 @@ class Optimizer {
   // As step(), but nothing changes if the bool scalar `skip` is true. The device decides.
   void step_unless(const Tensor& skip);
 
-  // Each step gives `hook` its gradients, in the order of the parameters, and uses what it leaves there. A
-  // parameter without a gradient has an undefined tensor.
-  void set_gradient_hook(std::function<void(std::vector<Tensor>& gradients)> hook);
-
   // In PyTorch's layout. The buffers in it are the optimiser's own, not copies.
   State state_dict() const;
   // Copies into the existing state, so programs see it. A state that does not fit changes nothing.
@@ -162,7 +157,6 @@ class Optimizer {
   std::vector<Default> defaults_;
   std::vector<std::string> buffer_names_;
   std::deque<ParamGroup> groups_;
-  std::function<void(std::vector<Tensor>&)> gradient_hook_;
   Mode layout_;  // Set, and replaced, when the programs traced so far no longer fit.
 };
 

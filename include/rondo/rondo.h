@@ -5,6 +5,7 @@
 #include "rondo/complex.h"            // IWYU pragma: export
 #include "rondo/convolution.h"        // IWYU pragma: export
 #include "rondo/device.h"             // IWYU pragma: export
+#include "rondo/distributed.h"        // IWYU pragma: export
 #include "rondo/dtype.h"              // IWYU pragma: export
 #include "rondo/error.h"              // IWYU pragma: export
 #include "rondo/fft.h"                // IWYU pragma: export

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from rondo import amp as amp
 from rondo import autograd as autograd
 from rondo import cuda as cuda
+from rondo import distributed as distributed
 from rondo import fft as fft
 from rondo import linalg as linalg
 from rondo import nn as nn

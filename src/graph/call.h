@@ -21,6 +21,7 @@ struct Call {
     Sort,
     ScatterAdd,
     User,
+    Host,
   };
 
   // How the kernel takes an input. The planner copies one that does not lie as asked.

@@ -8,6 +8,7 @@
 #include "base/fail.h"
 #include "base/log.h"
 #include "runtime/eager_plans.h"
+#include "runtime/host_steps.h"
 #include "runtime/storage.h"
 
 namespace rondo {
@@ -122,13 +123,20 @@ void Runtime::count_operation() {
   if (++operations_ >= kMostPendingOperations) flush();
 }
 
+std::shared_ptr<Storage> Runtime::own_state(int64_t words) {
+  auto memory = allocate(DType::U32, {words});
+  backend_->write(*memory->buffer, 0, std::vector<std::byte>(words * sizeof(uint32_t)));
+  const Device unowned(std::shared_ptr<Runtime>(std::shared_ptr<Runtime>(), this));
+  return Storage::state(unowned, std::move(memory));
+}
+
+const std::shared_ptr<Storage>& Runtime::host_turn() {
+  if (host_turn_ == nullptr) host_turn_ = own_state(1);
+  return host_turn_;
+}
+
 const std::shared_ptr<Storage>& Runtime::generator() {
-  if (generator_ == nullptr) {
-    auto memory = allocate(DType::U32, {3});
-    backend_->write(*memory->buffer, 0, std::array<std::byte, 3 * sizeof(uint32_t)>{});
-    const Device unowned(std::shared_ptr<Runtime>(std::shared_ptr<Runtime>(), this));
-    generator_ = Storage::state(unowned, std::move(memory));
-  }
+  if (generator_ == nullptr) generator_ = own_state(3);
   return generator_;
 }
 
@@ -161,7 +169,7 @@ std::unique_ptr<Executable> Runtime::record(std::shared_ptr<const Plan> plan,
                                              : Binding{arenas[buffer.arena], buffer.arena_offset});
   }
   const size_t steps = plan->steps.size();
-  auto executable = backend_->prepare(std::move(plan), std::move(bindings));
+  auto executable = prepare_with_host_steps(*backend_, std::move(plan), std::move(bindings));
   peak_bytes_ = peak_bytes();
   debug(Debug::Timings, "prepared {} steps in {:.2f} ms", steps, milliseconds_since(start));
   return executable;

@@ -48,12 +48,16 @@ class Runtime {
   // u32 [3]: the two halves of the seed, and the number of draws since it was set.
   const std::shared_ptr<Storage>& generator();
   const Storage* generator_if_made() const { return generator_.get(); }
+  // What orders the host calls of a trace: see graph/calls/host.h.
+  const std::shared_ptr<Storage>& host_turn();
 
  private:
   friend class EagerPlans;
   friend class Replay;
   friend class Storage;
 
+  // Zeros, in storage that does not keep the device open.
+  std::shared_ptr<Storage> own_state(int64_t words);
   bool transfer(const planner::Output& output);
   std::shared_ptr<Buffer> allocate_bytes(int64_t bytes);
   planner::Planned plan(std::span<const planner::Output> outputs, bool specialized) const;
@@ -78,7 +82,7 @@ class Runtime {
   std::list<Replay*> replays_;
   std::list<Storage*> pending_;
   int64_t operations_ = 0;
-  std::shared_ptr<Storage> generator_;
+  std::shared_ptr<Storage> generator_, host_turn_;
   int64_t peak_bytes_ = 0;
 };
 

@@ -65,18 +65,6 @@ TEST_F(Optimizers, LargeStateBeginsAsZeros) {
   EXPECT_TRUE(w.to_vector() == Floats(w.numel(), -2.5));
 }
 
-TEST_F(Optimizers, TheHookSeesEveryGradient) {
-  const Tensor used = weights_of({0});
-  optim::SGD sgd({used, weights_of({0})}, {.lr = 1});
-  sgd.set_gradient_hook([](std::vector<Tensor>& gradients) {
-    EXPECT_FALSE(gradients.at(1).defined());
-    gradients[0] = gradients[0] / 4;
-  });
-  sgd.step(sum(used));
-  EXPECT_EQ(used.item(), -0.25);
-  EXPECT_FALSE(used.grad().defined());
-}
-
 TEST_F(Optimizers, TheScalerSkipsAnOverflowAndGrowsAgain) {
   const Tensor w = weights_of({0});
   optim::Adam adam({w}, {.lr = 1});

@@ -5,9 +5,8 @@ import random
 
 import numpy as np
 import pytest
-import torch
-
 import rondo
+import torch
 
 
 def random_layer(choose):

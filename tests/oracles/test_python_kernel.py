@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
 import rondo
 import rondo.nn.functional as F
 

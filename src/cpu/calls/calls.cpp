@@ -22,6 +22,7 @@ std::unique_ptr<Kernel> make_call(const CallStep& step, Context& context) {
     case Family::ScatterAdd:
       return make_scatter_add(step, context);
     case Family::User:
+    case Family::Host:
       break;
   }
   fail("{}: the CPU has no such kernel", step.call->label);

@@ -78,9 +78,12 @@ struct Slice<W : IWeights, let kRows : uint, let kTransposed : bool> {
     UNROLL for (uint i = 0; i < kCount; i++) blocks[i] = side.load(source(i).x, source(i).y);
   }
 
-  // Decodes share `part` of kParts of the fetched blocks into the tiles.
+  // Brings share `part` of kParts of the fetched blocks into the tiles.
   void store<let kParts : uint>(uint base, uint part) {
-    if (copies()) return;
+    if (!copies()) decode<kParts>(base, part);
+  }
+
+  void decode<let kParts : uint>(uint base, uint part) {
     UNROLL for (uint i = 0; i < kCount; i++) {
       [ForceUnroll] for (uint octet = 0; octet < kOctets; octet++) {
         if (!covers(i) || (i * kOctets + octet) * kParts / (kCount * kOctets) != part) continue;
@@ -97,15 +100,15 @@ struct Slice<W : IWeights, let kRows : uint, let kTransposed : bool> {
   [mutating] void copy(uint from, uint base) {
     if (!copies() || from >= inner) return;
     start = from;
+    // Only the last slice can be ragged. The others must not wait for its loads.
+    if (!kTransposed && inner % 8 != 0 && from + kTileInner > inner) {
+      UNROLL for (uint i = 0; i < kCount; i++) blocks[i] = side.load(source(i).x, source(i).y);
+      return decode<1>(base, 0);
+    }
     UNROLL for (uint i = 0; i < kCount; i++) {
-      if (!covers(i)) continue;
       Address address;
       let offset = side.locate(source(i).x, source(i).y, address);
-      if (ragged(i)) {
-        store_word(base + target(i, 0), first_halves(address.load128(offset), inner % 8));
-      } else {
-        copy_word(base + target(i, 0), address, offset, inside(i));
-      }
+      if (covers(i)) copy_word(base + target(i, 0), address, offset, inside(i));
     }
   }
 }

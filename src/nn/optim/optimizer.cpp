@@ -8,6 +8,7 @@
 #include "rondo/optim.h"
 #include "runtime/runtime.h"
 #include "tensor/access.h"
+#include "tensor/autograd/filters.h"
 
 namespace rondo::optim {
 namespace {
@@ -135,26 +136,15 @@ void Optimizer::step(const Tensor& loss) {
   }
   if (trained.empty()) fail("{}: no parameter requires a gradient", name_);
   std::vector<Tensor> found = grad({loss}, trained, {.allow_unused = true});
+  autograd::filter_gradients(trained, found);
   auto next = found.begin();
   for (Tensor& tensor : gradients) tensor = tensor.requires_grad() ? std::move(*next++) : Tensor();
   apply(std::move(gradients), {});
 }
 
-void Optimizer::set_gradient_hook(std::function<void(std::vector<Tensor>&)> hook) {
-  gradient_hook_ = std::move(hook);
-  retire_programs(layout_);
-}
-
 void Optimizer::apply(std::vector<Tensor> gradients, const Tensor& skip) {
   if (gradients.empty()) fail("{}: there are no parameters", name_);
   const NoGrad no_grad;
-  if (gradient_hook_) {
-    const size_t count = gradients.size();
-    gradient_hook_(gradients);
-    if (gradients.size() != count)
-      fail("{}: the gradient hook left {} tensors of {}", name_, gradients.size(), count);
-  }
-
   std::vector<Cohort> cohorts;
   auto gradient = gradients.begin();
   for (ParamGroup& group : groups_) {

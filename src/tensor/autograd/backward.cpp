@@ -9,6 +9,7 @@
 #include "rondo/ops.h"
 #include "tensor/access.h"
 #include "tensor/autograd/differentiable.h"
+#include "tensor/autograd/filters.h"
 #include "tensor/autograd/pieces.h"
 #include "tensor/compile/captures.h"
 
@@ -281,7 +282,18 @@ class BackwardPass {
 }  // namespace
 
 void backward(const std::vector<Tensor>& outputs, const GradOptions& options) {
-  BackwardPass("backward", outputs, nullptr, options).run();
+  BackwardPass pass("backward", outputs, nullptr, options);
+  pass.run();
+  for (const auto& filter : autograd::gradient_filters()) {
+    const std::vector<Tensor> leaves = filter->leaves();
+    if (std::ranges::none_of(leaves,
+                             [&](const Tensor& leaf) { return pass.reaches(autograd::edge_of(leaf)); }))
+      continue;
+    std::vector<Tensor> gradients(leaves.size());
+    std::ranges::transform(leaves, gradients.begin(), &Tensor::grad);
+    filter->filter(gradients);
+    for (size_t i = 0; i < leaves.size(); ++i) leaves[i].set_grad(gradients[i]);
+  }
 }
 
 std::vector<Tensor> grad(const std::vector<Tensor>& outputs, const std::vector<Tensor>& inputs,

@@ -18,8 +18,10 @@ from rondo.utils.data._samplers import (
     SubsetRandomSampler,
     WeightedRandomSampler,
 )
+from rondo.utils.data.distributed import DistributedSampler
 
 __all__ = [
+    "DistributedSampler",
     "BatchSampler",
     "ConcatDataset",
     "DataLoader",

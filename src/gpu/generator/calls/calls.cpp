@@ -23,8 +23,10 @@ std::vector<Launch> generate_call(const Context& context, const CallStep& step) 
       return generate_scatter_add(context, step);
     case Family::User:
       return generate_user_kernel(context, step);
+    case Family::Host:
+      break;
   }
-  fail("{}: no such family of kernels", step.call->label);
+  fail("{}: a GPU has no such kernel", step.call->label);
 }
 
 }  // namespace rondo::gpu
