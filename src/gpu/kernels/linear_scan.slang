@@ -101,13 +101,15 @@ public struct Lines {
   }
 
   Effect earlier_chunks(uint chunk, uint line, uint thread) {
+    // With one chunk there are no summaries, and lavapipe would load them in a loop that runs no times.
+    if (chunk == 0) return Effect.none();
     let each = (chunk + (1u << team_bits) - 1) >> team_bits;
     var total = Effect.none();
     for (uint i = member(thread) * each; i < min((member(thread) + 1) * each, chunk); i++) {
       let at = (i * count + line) * 32;
       total = total.then(Effect(summaries.load128(at), summaries.load128(at + 16)));
     }
-    if (chunk > 0) combine(total, thread);
+    combine(total, thread);
     return total;
   }
 }

@@ -44,6 +44,7 @@ CASES = [
     op("linear_scan", ties(2, 70), normal(2, 70), -1, oracle=linear_scan),
     op("cumsum", normal(3, 5003), 1),
     op("cumsum", normal(7, 3), 0),
+    op("cumsum", normal(2, 1), 0, quick=True),
     op("cumsum", normal(2, 0), 1),
     op("cumsum", integers(3, 40, low=-9, high=9), -1),
     op("cumprod", ties(4, 9), 1, twice=False),

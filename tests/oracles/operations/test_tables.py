@@ -22,7 +22,7 @@ CASES = [
 def runs_on(device):
     if "llvmpipe" in rondo.device(device).name and not os.environ.get("RONDO_ALL_CASES"):
         quick = [case for case in CASES if case.quick]
-        return [(case, EAGER if number % 4 == 0 else COMPILED) for number, case in enumerate(quick)]
+        return [(case, COMPILED) for case in quick] + [(case, EAGER) for case in quick[::6]]
     return [(case, variant) for case in CASES for variant in VARIANTS if variant.suits(case)]
 
 
