@@ -1,7 +1,7 @@
 add_library(rondo_warnings INTERFACE)
 target_compile_options(rondo_warnings INTERFACE -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 if(CMAKE_UNITY_BUILD)
-  # Joined files set these off falsely. The release build compiles each file alone, and keeps them.
+  # Joined files set these off falsely. A plain CMake build compiles each file alone, and keeps them.
   target_compile_options(rondo_warnings INTERFACE -Wno-shadow -Wno-subobject-linkage)
 endif()
 

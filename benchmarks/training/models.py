@@ -68,7 +68,7 @@ def images(random: np.random.Generator) -> Batch:
     """Noise over one faint pattern for each class, so that the loss has somewhere to go."""
     patterns = np.random.default_rng(1).standard_normal((10, 1, 28, 28), np.float32)
     labels = random.integers(10, size=128)
-    return 0.1 * patterns[labels] + random.standard_normal((128, 1, 28, 28), np.float32), labels
+    return 0.2 * patterns[labels] + random.standard_normal((128, 1, 28, 28), np.float32), labels
 
 
 def text(random: np.random.Generator) -> Batch:
