@@ -30,7 +30,6 @@ constexpr auto kFields = std::to_array<TuningField>({
     {"tiled_threads", &Tuning::tiled_threads},
     {"tiled_sums", &Tuning::tiled_sums},
     {"tiled_parts", &Tuning::tiled_parts},
-    {"tiled_keep", &Tuning::tiled_keep},
     {"attention_threads", &Tuning::attention_threads},
     {"attention_heads", &Tuning::attention_heads},
     {"attention_workgroups", &Tuning::attention_workgroups},

@@ -43,7 +43,6 @@ struct Tuning {
   int tiled_threads = 0;
   int tiled_sums = 0;   // For each thread: 16, 32 or 64.
   int tiled_parts = 0;  // Workgroups that share the inner axis, at most.
-  int tiled_keep = 0;
 
   int attention_threads = 0;
   int attention_heads = 0;         // Query heads that share a thread's keys, at most.

@@ -45,6 +45,15 @@ TEST_P(Convolution, FewChannels) {
   share(all_modes(random_, {{3, 6, 9, 8}, {12, 1, 3, 3}, {.padding = {1}, .groups = 6}}));
 }
 
+// Compiled, these take the kernel for patches, in boxes of every kind.
+TEST_P(Convolution, SmallDenseFilters) {
+  if (is_software() && GetParam().limits != gpu::VulkanLimits::Native) GTEST_SKIP() << "once is enough here";
+  check(all_modes(random_, {{is_gpu() ? 64 : 2, 22, 9, 7}, {38, 11, 3, 2}, {.padding = {1}, .groups = 2}}));
+  if (!is_gpu()) return;
+  check(all_modes(random_, {{8, 13, 30, 76}, {20, 13, 3, 3}, {.padding = {1}}}));
+  check(all_modes(random_, {{24, 16, 30, 15}, {16, 16, 5, 5}, {.padding = {3, 1}}}));
+}
+
 TEST_P(Convolution, SixteenBits) {
   if (is_software() && GetParam().limits != gpu::VulkanLimits::Native) GTEST_SKIP() << "it has no matrices";
   sweep(all_modes(random_, {{5, 18, 9, 7}, {21, 18, 3, 2}, {.padding = {1}}, F16}));

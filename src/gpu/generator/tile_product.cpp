@@ -41,13 +41,15 @@ class TileProductWriter {
         kernel.declare("export struct Operand : IOperand = BF16Operand;\n");
     }
     kernel.start_early(static_cast<int>(65536 / (tiling_.resident * tiling_.threads)));
-    if (context_.tuning.tiled_keep == 1) kernel.keep_device();
+    kernel.keep_device();
+    write_outlet_loads(kernel);
     kernel.constant("kTileRows", tiling_.rows);
     kernel.constant("kTileOutputs", tiling_.outputs);
     kernel.constant("kTileInner", tiling_.inner);
     kernel.constant("kThreadRows", tiling_.thread_rows);
     kernel.constant("kThreadOutputs", tiling_.thread_outputs);
     kernel.constant("kStages", tiling_.stages);
+    kernel.constant("kAhead", tiling_.ahead);
     kernel.constant("kLeftQuads", tiling_.left_quads);
     kernel.constant("kRightQuads", tiling_.right_quads);
     kernel.constant("kSharedQuads", tiling_.shared_quads);
@@ -144,6 +146,12 @@ class TileProductWriter {
 
 std::vector<Launch> generate_tile_product(const Context& context, const TileProduct& product) {
   return TileProductWriter(context, product).launches();
+}
+
+void write_outlet_loads(KernelWriter& kernel) {
+  // Each takes a copy of the result's expression, and so time to compile.
+  const Context& context = kernel.context();
+  kernel.constant("kOutletLoads", context.plan.specialized && !context.capabilities.software ? 4 : 1);
 }
 
 SideLayout strided_layout(const View& view) {

@@ -26,6 +26,9 @@ struct TileProduct {
 // One launch, and a second that adds the parts if the inner axis is split over workgroups.
 std::vector<Launch> generate_tile_product(const Context& context, const TileProduct& product);
 
+// Fills kOutletLoads, for a kernel that calls `drain`.
+void write_outlet_loads(KernelWriter& kernel);
+
 // A StridedSide over entry `batch` of a [batch, rows, inner] view.
 SideLayout strided_layout(const View& view);
 std::string write_strided_side(KernelWriter& kernel, const Matrix& matrix);

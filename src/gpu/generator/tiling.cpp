@@ -20,6 +20,7 @@ constexpr double kCacheBytesPerCycle = 40;
 constexpr double kDispatchCycles = 3500;
 
 constexpr int64_t kMaxThreadRegisters = 224;
+constexpr int64_t kMaxNarrowRegisters = 136;  // Devices with narrow subgroups have about half as many.
 constexpr int64_t kMaxPartBytes = 32 * kMiB;
 
 // As Stager lays it out.
@@ -112,6 +113,7 @@ class TilingSearch {
       tiling.part_inner = ceil_div(stages, parts) * tiling.inner;
       tiling.parts = ceil_div(sizes_.inner, tiling.part_inner);
       if (tiling.parts > 1 && (sizes_.in_order || part_bytes(tiling) > kMaxPartBytes)) return;
+      keep_in_flight(tiling);
       const std::pair score(mismatches(tiling), cycles(tiling));
       if (best_.threads != 0 && score >= best_score_) return;
       best_ = tiling;
@@ -148,11 +150,38 @@ class TilingSearch {
     while (tiling.pass_rows > 1 && pass() > std::max(tiling.stages * stage, room / 2)) tiling.pass_rows /= 2;
     tiling.shared_quads = std::max(tiling.stages * stage, pass());
 
-    const int64_t in_flight = 4 * (units(sizes_.left, tiling.rows, tiling) + right_units);
-    const int64_t registers = round_up((tiling.thread_outputs + 4) * tiling.thread_rows + in_flight + 56, 8);
-    tiling.resident = std::min({kModelRegisters / (registers * tiling.threads), 1536 / tiling.threads,
-                                kModelSharedBytes / (tiling.shared_quads * 16 + kKiB), int64_t{16}});
-    return tiling.shared_quads <= room && registers <= kMaxThreadRegisters && tiling.resident > 0;
+    tiling.stage_registers = 4 * (units(sizes_.left, tiling.rows, tiling) + right_units);
+    const int64_t registers = registers_of(tiling);
+    tiling.resident = resident_of(tiling);
+    return tiling.shared_quads <= room &&
+           registers <=
+               (context_.capabilities.subgroup_size >= 32 ? kMaxThreadRegisters : kMaxNarrowRegisters) &&
+           tiling.resident > 0;
+  }
+
+  static int64_t registers_of(const Tiling& tiling) {
+    return round_up((tiling.thread_outputs + 4) * tiling.thread_rows + tiling.ahead * tiling.stage_registers +
+                        (tiling.thread_rows == 4 ? 48 : 56),
+                    8);
+  }
+
+  static int64_t resident_of(const Tiling& tiling) {
+    return std::min({kModelRegisters / (registers_of(tiling) * tiling.threads), 1536 / tiling.threads,
+                     kModelSharedBytes / (tiling.shared_quads * 16 + kKiB), int64_t{16}});
+  }
+
+  // A stage with little to multiply cannot hide a load, so several are fetched at once, as far as that leaves
+  // room for the workgroups. Each is a copy of the inner loop.
+  void keep_in_flight(Tiling& tiling) const {
+    const int64_t products = tiling.rows * tiling.outputs * tiling.inner / tiling.threads;
+    const int64_t each = ceil_div(tiles(tiling.rows, tiling.outputs) * tiling.parts, multiprocessors_);
+    const int64_t most = context_.capabilities.software ? 2 : std::min<int64_t>(512 / products, 4);
+    tiling.ahead = context_.plan.specialized && unit_quads_ == 1
+                       ? std::clamp<int64_t>(most, 1, tiling.part_inner / tiling.inner)
+                       : 1;
+    while (tiling.ahead > 1 && (registers_of(tiling) > kMaxNarrowRegisters ||
+                                resident_of(tiling) < std::min(each, tiling.resident)))
+      --tiling.ahead;
   }
 
   // That a thread loads of one stage.
@@ -192,7 +221,11 @@ class TilingSearch {
     const double products = real(tiling.rows * tiling.outputs * tiling.inner) / kModelLanes;
     const double reads = products * real(tiling.thread_rows + tiling.thread_outputs) /
                          real(4 * tiling.thread_rows * tiling.thread_outputs);
-    double instructions = products + reads + 16 * warps;
+    // An operand that changes costs a cycle at the register file, and rows along the inner axis change more
+    // often.
+    const int64_t along = (sizes_.left.along_inner ? 1 : 0) + (sizes_.rights[0].layout.along_inner ? 1 : 0);
+    const double conflicts = (tiling.thread_outputs == 8 ? 0.25 : 0.4) * (1 + 0.2 * real(along));
+    double instructions = products * (1 + conflicts) + reads + 16 * warps;
     double shared = 2 * reads;
     double bytes = 0;
     const bool hoisted = sizes_.period > 1 && tiling.inner / 4 % sizes_.period == 0;
@@ -218,7 +251,8 @@ class TilingSearch {
     const auto round = [&](int64_t together) {
       const double warps = real(together * tiling.threads / kModelLanes);
       const double busy = real(together) * stage * (1 + 2 / warps) + (tiling.stages == 1 ? 120 : 60);
-      return kLoadLatency + (stages - 1) * std::max(busy, kLoadLatency) + busy + real(together) * finish;
+      return kLoadLatency + (stages - 1) * std::max(busy, kLoadLatency / real(tiling.ahead)) + busy +
+             real(together) * finish;
     };
     double total = real(each / tiling.resident) * round(tiling.resident);
     if (each % tiling.resident != 0) total += round(each % tiling.resident);

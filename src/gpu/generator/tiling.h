@@ -41,8 +41,9 @@ struct Tiling {
 
   // These follow from the above.
   int64_t part_inner = 0;
-  int64_t stages = 1, pass_rows = 4;
+  int64_t stages = 1, ahead = 1, pass_rows = 4;
   int64_t left_quads = 0, right_quads = 0, shared_quads = 0;
+  int64_t stage_registers = 0;
   int64_t resident = 1;  // Workgroups that should fit on a multiprocessor.
 };
 

@@ -1,11 +1,13 @@
-// Convolution and its two gradients, as products whose sides are gathered while they are staged. Each group is
-// one product.
+// Convolution and its two gradients, as products whose sides are gathered while they are staged. Each group
+// is one product.
 //
 // The output and the input gradient both slide filters over a source: x and y. They are [channels of the
-// result, inner] by [pixels of the batch, inner]. A quad of that inner axis is four channels at one tap, so it
-// needs one test for padding; the taps of those channels follow one another, and find their pixels in the cache.
+// result, inner] by [pixels of the batch, inner]. A quad of that inner axis is four channels at one tap, so
+// it needs one test for padding; the taps of those channels follow one another, and find their pixels in the
+// cache.
 //
-// The weight gradient is [channels of y, pixels of the batch] by [channels of x and taps, pixels of the batch].
+// The weight gradient is [channels of y, pixels of the batch] by [channels of x and taps, pixels of the
+// batch].
 //
 // Each image counts as whole quads of pixels.
 module convolution;
@@ -13,7 +15,7 @@ module convolution;
 __exported import tile_product;
 
 public extern static const uint kTapsDown, kTapsAcross;
-static const uint kTaps = kTapsDown * kTapsAcross;
+public static const uint kTaps = kTapsDown * kTapsAcross;
 
 // Position p reads, for tap t, the source's place (p * scale + t * step + shift) / divisor, if that is whole.
 // Negative values wrap.
@@ -32,7 +34,7 @@ public struct Slide {
 public struct Planes {
   public uint batch, groups, group, channels, pixels;
 
-  uint row(uint image, uint channel) { return (image * groups + group) * channels + channel; }
+  public uint row(uint image, uint channel) { return (image * groups + group) * channels + channel; }
 
   // The image and the pixel of a number that counts through the batch.
   uint2 locate(uint number) {
@@ -47,7 +49,7 @@ public struct Windows<T : IElement> {
   public Planes source;
   public Slide down, across;
 
-  bool reaches(uint2 position, uint tap, out uint pixel) {
+  public bool reaches(uint2 position, uint tap, out uint pixel) {
     uint row, column;
     let inside = and(down.reaches(position.x, tap / kTapsAcross, row),
                      across.reaches(position.y, tap % kTapsAcross, column));
@@ -58,8 +60,8 @@ public struct Windows<T : IElement> {
   uint2 position_of(uint pixel) { return uint2(pixel / across.positions, pixel % across.positions); }
 }
 
-// The first channel, and the tap, of a quad of the inner axis. Where a stage has whole filters, this shows the
-// compiler that a thread's taps are the same in each.
+// The first channel, and the tap, of a quad of the inner axis. Where a stage has whole filters, this shows
+// the compiler that a thread's taps are the same in each.
 uint2 channel_and_tap(uint start, uint offset) {
   if (kInnerQuads % kTaps == 0) return uint2(start / kTaps + offset / 4 / kTaps * 4, offset / 4 % kTaps);
   return uint2((start + offset) / 4 / kTaps * 4, (start + offset) / 4 % kTaps);
@@ -84,7 +86,7 @@ public struct FilterSide<T : IElement> : IRawSide {
   public Raw<T> elements;
   public uint offset, rows, row_stride, channels, channel_stride;
 
-  uint element(uint row, uint channel, uint tap) {
+  public uint element(uint row, uint channel, uint tap) {
     return offset + min(row, rows - 1) * row_stride + channel * channel_stride + tap;
   }
 
@@ -182,11 +184,10 @@ public struct TapSide<T : IElement> : IRawSide {
 }
 
 // For groups with too few channels to fill a tile: one thread slides kChannels filters over a quad of pixels,
-// straight from memory.
+// straight from memory. `at` is the image and the first pixel.
 public void slide_directly<let kChannels : uint, T : IElement, After : IExpr>(
-    FilterSide<T> filters, Windows<T> windows, IntoPlanes<After> result, uint first_channel, uint column) {
+    FilterSide<T> filters, Windows<T> windows, IntoPlanes<After> result, uint first_channel, uint2 at) {
   let source = windows.source;
-  let at = result.planes.locate(column);
   float4 sums[kChannels];
   [ForceUnroll] for (uint c = 0; c < kChannels; c++) sums[c] = 0;
   // Where they share a row, the compiler sees that neighbouring taps load the same pixels.
@@ -213,7 +214,7 @@ public void slide_directly<let kChannels : uint, T : IElement, After : IExpr>(
         }
         let values = Raw<T>.widen(bits);
         [ForceUnroll] for (uint c = 0; c < kChannels; c++) {
-          sums[c] += Raw<T>.widen(uint4(weights.one(min(c, last_filter) * filters.row_stride + tap))).x * values;
+          sums[c] += Raw<T>.widen_one(weights.one(min(c, last_filter) * filters.row_stride + tap)) * values;
         }
       }
     }
@@ -221,9 +222,7 @@ public void slide_directly<let kChannels : uint, T : IElement, After : IExpr>(
 
   UNROLL for (uint c = 0; c < kChannels; c++) {
     if (first_channel + c < filters.rows) {
-      var cursor = result;
-      cursor.seek(first_channel + c, column);
-      cursor.write(Pair(sums[c]));
+      evaluate_at(result.after, result.planes.row(at.x, first_channel + c), at.y, Pair(sums[c]));
     }
   }
 }

@@ -40,7 +40,8 @@ struct WordStager<S : IRawSide, let kRows : uint> {
   void store(S side, uint base, uint thread) {
     UNROLL for (uint i = 0; i < kCount; i++) {
       if (has(i, thread)) {
-        store_word(base + word(place(i, thread)), uint4(side.halves(units[2 * i]), side.halves(units[2 * i + 1])));
+        store_word(base + word(place(i, thread)),
+            uint4(side.halves(units[2 * i]), side.halves(units[2 * i + 1])));
       }
     }
   }
@@ -55,7 +56,9 @@ void finish_matrices<Result : ISums>(Sums sums[kMatricesDown * kMatricesAcross],
   [loop] for (uint down = 0; down < kMatricesDown; down++) {
     barrier();
     UNROLL for (uint i = 0; i < kMatricesDown * kMatricesAcross; i++) {
-      if (i / kMatricesAcross == down) store_sums(sums[i], strip + i % kMatricesAcross * kN / 4, kRowQuads + 1);
+      if (i / kMatricesAcross == down) {
+        store_sums(sums[i], strip + i % kMatricesAcross * kN / 4, kRowQuads + 1);
+      }
     }
     barrier();
     [loop] for (uint at = thread % kLanes; at < kM * kRowQuads; at += kLanes) {
@@ -97,7 +100,8 @@ public void multiply_on_matrices<L : IRawSide, R : IRawSide, Result : ISums>(
       Right columns[kMatricesAcross];
       UNROLL for (uint j = 0; j < kMatricesAcross; j++) {
         let at = kLeftQuads + RightStager.word(uint2(seat.y, 0)) + RightStager.word(uint2(j * kN, k));
-        columns[j] = R.kAlongInner ? load_right_transposed(at, RightStager.kPitch) : load_right(at, RightStager.kPitch);
+        columns[j] = R.kAlongInner ? load_right_transposed(at, RightStager.kPitch)
+                                   : load_right(at, RightStager.kPitch);
       }
       UNROLL for (uint i = 0; i < kMatricesDown; i++) {
         let rows = load_left(LeftStager.word(uint2(seat.x + i * kM, k)), LeftStager.kPitch);

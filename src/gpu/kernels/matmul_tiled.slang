@@ -25,7 +25,9 @@ public struct BlockSide<W : IWeights> : ISide {
   public float4 decode(Unit unit, uint quad) { return unit.inside ? W.decode(unit.block, quad) : float4(0); }
 }
 
-public BlockSide<W> in_blocks<W : IWeights>(W weights, uint rows, uint inner) { return { weights, rows, inner }; }
+public BlockSide<W> in_blocks<W : IWeights>(W weights, uint rows, uint inner) {
+  return { weights, rows, inner };
+}
 
 // Rows of an expression, from `first_row`.
 public struct ComputedSide<E : IExpr> : ISide {

@@ -7,6 +7,7 @@
 
 #include "base/arithmetic.h"
 #include "gpu/generator/calls/calls.h"
+#include "gpu/generator/calls/patches.h"
 #include "gpu/generator/expr_writer.h"
 #include "gpu/generator/spelling.h"
 #include "gpu/generator/tile_product.h"
@@ -34,7 +35,10 @@ class ConvolutionWriter {
     if (c_.mode == Convolution::Mode::WeightGradient)
       return generate_tile_product(context_, weight_gradient());
     if (source_.channels <= 2 || result_.channels <= 4) return {slide_directly()};
-    return generate_tile_product(context_, slide());
+    const TileProduct as_product = slide();
+    if (const std::optional<Patches> patches = as_product.matrix_operand ? std::nullopt : find_patches())
+      return {slide_patches(*patches)};
+    return generate_tile_product(context_, as_product);
   }
 
  private:
@@ -46,7 +50,8 @@ class ConvolutionWriter {
     TileProduct product = {.module = "convolution", .sizes = std::move(sizes)};
     product.constants = [this](KernelWriter& kernel) { write_constants(kernel); };
     const DType type = context_.plan.buffers[step_.inputs[0].buffer].type;
-    if (type == DType::F16 || (type == DType::BF16 && context_.capabilities.bf16_matrices))
+    if ((type == DType::F16 && context_.capabilities.matrix_shape[0] > 0) ||
+        (type == DType::BF16 && context_.capabilities.bf16_matrices))
       product.matrix_operand = type;
     return product;
   }
@@ -101,21 +106,66 @@ class ConvolutionWriter {
     KernelWriter kernel(context_, "convolution", kThreads);
     write_constants(kernel);
     // Threads follow the result's order in memory.
-    std::string body =
-        fmt::format("  let count = uint4({});\n", write_sizes(kernel, {quads, blocks, c_.groups, c_.batch}));
-    body += R"(  let index = workgroup * kThreads + thread;
-  let block = index / count.x;
-  let batch = block / count.y % count.z;
-  let image = block / count.y / count.z;
-  if (image >= count.w) return;
-)";
+    std::string body = locate_in_grid(kernel, "(workgroup * kThreads + thread)", {quads, blocks});
+    body += fmt::format("  if (image >= {}) return;\n", kernel.size(c_.batch));
+    body += fmt::format("  slide_directly<{0}>({1}, at1 * {0}, uint2(image, at0 * 4));\n", channels,
+                        operands(kernel));
+    return kernel.finish(body, ceil_div(c_.batch * c_.groups * blocks * quads, kThreads));
+  }
+
+  std::optional<Patches> find_patches() const {
+    if (c_.down.stride * c_.across.stride != 1 || c_.down.dilation * c_.across.dilation != 1)
+      return std::nullopt;
+    return choose_patches(context_, {.images = c_.batch * c_.groups,
+                                     .sources = source_.channels,
+                                     .results = result_.channels,
+                                     .height = backward_ ? c_.down.input : c_.down.output,
+                                     .width = backward_ ? c_.across.input : c_.across.output,
+                                     .taps_down = c_.down.taps,
+                                     .taps_across = c_.across.taps});
+  }
+
+  Launch slide_patches(const Patches& patches) const {
+    KernelWriter kernel(context_, "convolution_patches", patches.threads);
+    kernel.start_early(256);
+    kernel.keep_device();
+    write_constants(kernel);
+    write_outlet_loads(kernel);
+    kernel.constant("kPatchRows", patches.rows);
+    kernel.constant("kPatchColumns", patches.columns);
+    kernel.constant("kPatchesDown", patches.down);
+    kernel.constant("kPatchesAcross", patches.across);
+    kernel.constant("kPairs", patches.pairs);
+    kernel.constant("kStageChannels", patches.stage_channels);
+    kernel.constant("kLine", patches.line);
+    kernel.constant("kSharedWords", patches.shared_words);
+    kernel.flag("kFlipped", backward_);
+    std::string body = locate_in_grid(kernel, "workgroup",
+                                      {patches.channel_blocks, patches.boxes_across, patches.boxes_down});
+    body += "  let corner = uint2(at2 * kPatchesDown * kPatchRows, at1 * kPatchesAcross * kPatchColumns);\n";
+    body +=
+        fmt::format("  slide_patches({}, Box(image, at0 * 2 * kPairs, corner), thread);\n", operands(kernel));
+    return kernel.finish(
+        body, c_.batch * c_.groups * patches.boxes_down * patches.boxes_across * patches.channel_blocks);
+  }
+
+  // Splits `index` into at0, at1 and so on, innermost first, and then the group, `batch`, and the `image`.
+  std::string locate_in_grid(KernelWriter& kernel, std::string index, const Shape& sizes) const {
+    std::string text;
+    for (size_t i = 0; i < sizes.size(); ++i) {
+      const std::string size = kernel.size(sizes[i]);
+      text += fmt::format("  let at{} = {} % {};\n", i, index, size);
+      index += " / " + size;
+    }
+    return text +
+           fmt::format("  let batch = {0} % {1};\n  let image = {0} / {1};\n", index, kernel.size(c_.groups));
+  }
+
+  // Of the kernels that are not products.
+  std::string operands(KernelWriter& kernel) const {
     const std::string weights = filters(kernel);
     const std::string source = windows(kernel, 0);
-    body += fmt::format(
-        "  slide_directly<{0}>({1}, {2}, {3}, block % count.y * {0}, (image * count.x + index % count.x) * "
-        "4);\n",
-        channels, weights, source, into_planes(kernel));
-    return kernel.finish(body, ceil_div(c_.batch * c_.groups * blocks * quads, kThreads));
+    return fmt::format("{}, {}, {}", weights, source, into_planes(kernel));
   }
 
   void write_constants(KernelWriter& kernel) const {
