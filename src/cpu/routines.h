@@ -30,6 +30,13 @@ using Elementwise = void (*)(const Operand* arguments, int64_t count, Word* out)
 // Reduces each row of a [rows, columns] tile.
 using Reducer = void (*)(const Word* values, int64_t rows, int64_t columns, Word* out);
 
+// The next `count` of some offsets lie within the vector at `low` and the one `second` further, which is 0 or
+// a vector.
+struct Chunk {
+  int32_t low;
+  int16_t count, second;
+};
+
 struct TileRoutines {
   // These take held types, and return null for what Op does not define.
   Elementwise (*operation)(Op op, DType argument);
@@ -40,6 +47,12 @@ struct TileRoutines {
   Elementwise (*narrowing)(DType type);
   // Fills each row of a [rows, columns] tile with its value.
   void (*spread)(Operand values, int64_t rows, int64_t columns, Word* out);
+  // out[i] = data[offsets[i]], with a chunk from each i. Bytes have vectors of 16, and their offsets' low
+  // bytes.
+  void (*shuffle_words)(const Word* data, const int32_t* offsets, const Chunk* chunks, int64_t count,
+                        Word* out);
+  void (*shuffle_bytes)(const uint8_t* data, const uint8_t* offsets, const Chunk* chunks, int64_t count,
+                        uint8_t* out);
   // How many of the first indices rise by `step` each.
   int64_t (*count_evenly_spaced)(const int32_t* indices, int64_t count, int32_t step);
   // weights[i] = exp((scores[i] - largest) / temperature). Returns their sum.

@@ -1,6 +1,7 @@
 #include "cpu/stream.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 
 namespace rondo::cpu {
@@ -120,21 +121,39 @@ Stream::Stream(const Access& access, const View& view, int64_t columns, Context&
     const int64_t bytes = numel(context.plan.buffers[access.buffer].shape) * element_bytes_;
     if (bytes <= kSmallBytes) context.will_read(data_, bytes);
   }
-  fold_short_axes();
+  plan_runs(context.routines);
   context.will_read(axes_);
   context.will_read(pattern_);
 }
 
-// Short runs cost more to find than to move, so they become one axis with a table of offsets.
-void Stream::fold_short_axes() {
+// Short runs cost more to find than to move, so they become one axis with a table of offsets. A large view
+// whose neighbours lie close together gets a longer one, to be read by shuffles.
+void Stream::plan_runs(const Routines& routines) {
   constexpr int64_t kShort = 12;
-  constexpr int64_t kMaxPattern = 64;
-  if (axes_.size() == 1 || axes_[0].size >= kShort) return;
+  constexpr int64_t kLeastShuffled = 1 << 13;
+  const std::vector<Axis> unfolded = axes_;
+  const bool is_short = axes_.size() > 1 && axes_[0].size < kShort;
+  int64_t size = 1;
+  for (const Axis& axis : axes_) size *= axis.size;
+  const int64_t stride = axes_[0].stride;
+  const bool is_dense = stride == 0 || stride == 1;
+  if (size >= kLeastShuffled && index_limit_ == 0 && !weights_ && (is_short || !is_dense) &&
+      std::abs(stride) <= 4) {
+    fold_axes(1024);
+    shuffles_ = Shuffles(pattern_, element_bytes_, routines);
+    if (shuffles_) return;
+    axes_ = unfolded;
+    pattern_.clear();
+  }
+  if (is_short) fold_axes(64);
+}
+
+void Stream::fold_axes(int64_t longest) {
   pattern_ = {0};
   while (!axes_.empty()) {
     Axis& axis = axes_.front();
     const int64_t length = std::ssize(pattern_);
-    int64_t taken = std::min(axis.size, kMaxPattern / length);
+    int64_t taken = std::min(axis.size, longest / length);
     while (axis.size % taken != 0) --taken;
     for (int64_t i = length; i < length * taken; ++i) pattern_.push_back(pattern_[i - length] + axis.stride);
     axis = {axis.size / taken, axis.stride * taken};
@@ -216,6 +235,15 @@ void Stream::move(const Region& tile, Indices indices, const Mover& mover) const
   }
 }
 
+// Its runs come in the tile's order.
+template <typename Visit>
+void Stream::walk_tile(const Region& tile, const Visit& visit) const {
+  const bool joined = tile.columns == columns_;
+  const int64_t length = joined ? tile.size() : tile.columns;
+  for (int64_t row = 0; row < (joined ? 1 : tile.rows); ++row)
+    walk((tile.row + row) * columns_ + tile.column, length, row * length, visit);
+}
+
 const void* Stream::find(const Region& tile) const {
   const Axis inner = axes_[0];
   if (weights_ || inner.stride != 1 || (tile.rows > 1 && tile.columns != columns_)) return nullptr;
@@ -230,6 +258,12 @@ void Stream::read(const Region& tile, Indices indices, void* out) const {
   const auto reader = [&]<typename T>(T /*element*/) {
     return Reader<T>{reinterpret_cast<const T*>(data_), static_cast<T*>(out)};
   };
+  if (shuffles_) {
+    return walk_tile(tile, [&](const Run& run) {
+      shuffles_.read(data_ + run.offset * element_bytes_, run.pattern - pattern_.data(), run.count,
+                     static_cast<std::byte*>(out) + run.at * element_bytes_);
+    });
+  }
   if (weights_) return move(tile, indices, WeightReader{weights_, static_cast<float*>(out)});
   if (element_bytes_ == 4) return move(tile, indices, WordReader{reader(Word{}), routines_});
   if (element_bytes_ == 2) return move(tile, indices, reader(uint16_t{}));
@@ -245,6 +279,11 @@ void Stream::write(const Region& tile, Indices indices, const void* values) cons
   move(tile, indices, writer(uint8_t{}));
 }
 
-void Stream::enumerate(const Region& tile, Word* out) const { move(tile, {}, Enumerator{out}); }
+void Stream::enumerate(const Region& tile, Word* out) const {
+  if (!shuffles_) return move(tile, {}, Enumerator{out});
+  walk_tile(tile, [&](const Run& run) {
+    shuffles_.enumerate(run.offset, run.pattern - pattern_.data(), run.count, out + run.at);
+  });
+}
 
 }  // namespace rondo::cpu

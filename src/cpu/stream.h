@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cpu/context.h"
+#include "cpu/shuffles.h"
 #include "plan/expr.h"
 
 namespace rondo::cpu {
@@ -48,7 +49,10 @@ class Stream {
   };
   struct Run;
 
-  void fold_short_axes();
+  void plan_runs(const Routines& routines);
+  void fold_axes(int64_t longest);
+  template <typename Visit>
+  void walk_tile(const Region& tile, const Visit& visit) const;
   template <typename Visit>
   void walk(int64_t position, int64_t count, int64_t at, const Visit& visit) const;
   template <typename Mover>
@@ -65,6 +69,7 @@ class Stream {
   int64_t offset_;
   std::vector<Axis> axes_;        // Innermost first; at least one.
   std::vector<int64_t> pattern_;  // If not empty, the offsets along the innermost axis.
+  Shuffles shuffles_;             // Of the pattern.
   int64_t index_stride_;
   int64_t index_limit_;
 };

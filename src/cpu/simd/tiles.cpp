@@ -331,6 +331,27 @@ void spread(Operand values, int64_t rows, int64_t columns, Word* out) {
   }
 }
 
+void shuffle_words(const Word* data, const int32_t* offsets, const Chunk* chunks, int64_t count, Word* out) {
+  const Ints last = Set(kI32, kLanes - 1);
+  for (int64_t i = 0; i < count; i += chunks[i].count) {
+    const auto* from = reinterpret_cast<const int32_t*>(data) + chunks[i].low;
+    const Ints places = Sub(LoadU(kI32, offsets + i), Set(kI32, chunks[i].low));
+    const auto lanes = IndicesFromVec(kI32, And(places, last));
+    const Ints near = TableLookupLanes(LoadU(kI32, from), lanes);
+    const Ints far = TableLookupLanes(LoadU(kI32, from + chunks[i].second), lanes);
+    store(IfThenElse(Gt(places, last), far, near), out + i);
+  }
+}
+
+void shuffle_bytes(const uint8_t* data, const uint8_t* offsets, const Chunk* chunks, int64_t count,
+                   uint8_t* out) {
+  const hn::Full128<uint8_t> d;
+  for (int64_t i = 0; i < count; i += chunks[i].count) {
+    const auto places = Sub(LoadU(d, offsets + i), Set(d, static_cast<uint8_t>(chunks[i].low)));
+    StoreU(TableLookupBytes(LoadU(d, data + chunks[i].low), And(places, Set(d, 15))), d, out + i);
+  }
+}
+
 int64_t count_evenly_spaced(const int32_t* indices, int64_t count, int32_t step) {
   Ints expected = Add(Set(kI32, indices[0]), Mul(Iota(kI32, 0), Set(kI32, step)));
   for (int64_t i = 0; i < count; i += kLanes, expected = Add(expected, Set(kI32, step * kLanes))) {
@@ -358,8 +379,9 @@ double exponentiate(const float* scores, int64_t count, float largest, float tem
 
 }  // namespace
 
-const TileRoutines kTileRoutines = {operation, conversion,          reducer,     widening, narrowing,
-                                    spread,    count_evenly_spaced, exponentiate};
+const TileRoutines kTileRoutines = {operation,           conversion,  reducer,       widening,
+                                    narrowing,           spread,      shuffle_words, shuffle_bytes,
+                                    count_evenly_spaced, exponentiate};
 
 extern const Routines kRoutines;
 const Routines kRoutines = {HWY_TARGET == HWY_AVX3    ? "avx512"

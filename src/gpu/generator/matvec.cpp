@@ -14,7 +14,7 @@ namespace rondo::gpu {
 namespace {
 
 // The constants of kernels/matvec.slang.
-struct Tiling {
+struct MatvecTiling {
   int64_t team = 0;
   int64_t threads = 0;
   int64_t group_rows = 0;
@@ -52,7 +52,7 @@ int64_t total(const std::vector<int64_t>& counts) { return std::reduce(counts.be
 
 // Every workgroup repeats the prologue, so there are only as many as run at once, with equal shares of the
 // rows.
-void share_rows(const Context& context, const ProductStep& step, Tiling& tiling) {
+void share_rows(const Context& context, const ProductStep& step, MatvecTiling& tiling) {
   const Limits limits = limits_for(context.tuning, step);
   const int64_t lanes = std::max(context.capabilities.subgroup_size, 32);
   const int64_t max_threads =
@@ -71,11 +71,11 @@ void share_rows(const Context& context, const ProductStep& step, Tiling& tiling)
   }
 }
 
-Tiling choose_tiling(const Context& context, const ProductStep& step) {
+MatvecTiling choose_matvec_tiling(const Context& context, const ProductStep& step) {
   const bool rounded = step.rounding == Rounding::Int8;
   const int64_t blocks = ceil_div(step.inner, rounded ? 32 : 8);
   const int64_t lanes = context.capabilities.subgroup_size;
-  Tiling tiling;
+  MatvecTiling tiling;
   tiling.team = std::clamp<int64_t>(static_cast<int64_t>(std::bit_ceil<uint64_t>(blocks)), 4,
                                     std::clamp<int64_t>(lanes, 4, 32));
   share_rows(context, step, tiling);
@@ -115,7 +115,7 @@ bool weights_readable_early(const Context& context, const ProductStep& step) {
 }  // namespace
 
 Launch generate_matvec(const Context& context, const ProductStep& step) {
-  const Tiling tiling = choose_tiling(context, step);
+  const MatvecTiling tiling = choose_matvec_tiling(context, step);
   const bool rounded = step.rounding == Rounding::Int8;
   const std::optional<Expr> factored = split_row_factor(step.before);
 
