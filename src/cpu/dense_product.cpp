@@ -9,12 +9,17 @@
 namespace rondo::cpu {
 namespace {
 
-constexpr int64_t kDenseRows = 192;
-constexpr int64_t kDenseColumns = 64;
 constexpr int64_t kDepth = 192;  // The rows of a strip, which stays in the first-level cache.
 constexpr int64_t kMaxStrip = kStripVectors * kMaxLanes;
-constexpr int64_t kDenseWords = kDenseRows * kDenseColumns + kMaxLanes;
 constexpr int64_t kStripWords = kDepth * kMaxStrip + kMaxLanes;
+
+// The largest tile of sums. Tall ones pack the right side least often. With a short inner axis the epilogue
+// matters more, and that reads long runs in place.
+Region largest_tile(const ProductStep& step) {
+  if (step.rows == 1) return {.rows = 1, .columns = 512};
+  const bool wide = step.inner <= kDepth && step.segments[0].outputs >= 256;
+  return wide ? Region{.rows = 48, .columns = Interpreter::kTileSize} : Region{.rows = 192, .columns = 64};
+}
 
 // The right side of a product, in any type and with any strides.
 class DenseWeights {
@@ -98,12 +103,13 @@ class DenseProduct final : public Kernel {
         step_(step),
         // Rows that lie a power of two apart would compete for the same lines of the cache.
         x_stride_(step.inner % 256 == 0 ? step.inner + kMaxLanes : step.inner),
-        row_blocks_(ceil_div(step.rows, kDenseRows)),
+        largest_(largest_tile(step)),
+        row_blocks_(ceil_div(step.rows, largest_.rows)),
         tile_rows_(ceil_div(step.rows, row_blocks_)),
         before_(step.before, context),
         segments_(step, kMaxStrip, context) {
     context.reserve({.shared = step.batch * step.rows * x_stride_ * int64_t{sizeof(float)},
-                     .per_thread = (kMaxZipped * kDenseWords + 2 * kStripWords) * int64_t{sizeof(float)}});
+                     .per_thread = (kMaxZipped * tile_words() + 2 * kStripWords) * int64_t{sizeof(float)}});
   }
 
   void run(Team& team) const override {
@@ -112,7 +118,7 @@ class DenseProduct final : public Kernel {
         step_.batch * step_.rows, before_.cycles(step_.inner),
         [&](int64_t row, int64_t rows, const Worker& worker) { compute_left_side(row, rows, worker, x); });
     const int64_t groups = step_.batch * row_blocks_ * segments_.groups();
-    const int64_t limit = (step_.rows == 1 ? 8 * kDenseColumns : kDenseColumns) / kMaxStrip;
+    const int64_t limit = largest_.columns / kMaxStrip;
     team.run_ranges(
         groups, kMaxStrip * step_.inner * (tile_rows_ + 4) / 16,
         [&](int64_t first, int64_t count, const Worker& worker) {
@@ -124,7 +130,7 @@ class DenseProduct final : public Kernel {
                 std::array<Strided<const float>, kMaxZipped> products;
                 for (size_t i = 0; i < segment.matrices.size(); ++i) {
                   products[i] = multiply(segment.matrices[i], tile, x + tile.row * x_stride_, worker.scratch,
-                                         worker.scratch + 2 * kStripWords + i * kDenseWords);
+                                         worker.scratch + 2 * kStripWords + i * tile_words());
                 }
                 segment.after.run(tile, worker, products);
               });
@@ -133,6 +139,8 @@ class DenseProduct final : public Kernel {
 
  private:
   using Bound = Segments<DenseWeights>::Bound;
+
+  int64_t tile_words() const { return largest_.size() + kMaxLanes; }
 
   void compute_left_side(int64_t row, int64_t rows, const Worker& worker, float* x) const {
     before_.compute_rows(row, rows, worker, x + row * x_stride_, x_stride_);
@@ -165,6 +173,7 @@ class DenseProduct final : public Kernel {
   const Routines& routines_;
   const ProductStep& step_;
   int64_t x_stride_;
+  Region largest_;
   int64_t row_blocks_;
   int64_t tile_rows_;
   Interpreter before_;

@@ -247,9 +247,12 @@ void Interpreter::evaluate(const Region& region, const Worker& worker, Inputs in
   Evaluation evaluation(*this, region, worker, inputs, receiver);
   const int64_t row_end = region.row + region.rows;
   const int64_t column_end = region.column + region.columns;
-  // With a single column, nothing is held for each row.
+  // With a single column, nothing is held for each row. A long part of one row is read in place, whereas
+  // parts of several are copied together.
+  const bool in_place = region.columns < columns_ && region.columns >= kTileSize / 4;
   const int64_t tile_rows =
-      columns_ == 1 ? kTileSize : std::clamp<int64_t>(kTileSize / region.columns, 1, kMaxTileRows);
+      columns_ == 1 ? kTileSize
+                    : std::clamp<int64_t>(in_place ? 1 : kTileSize / region.columns, 1, kMaxTileRows);
   for (Region tile = region; tile.row < row_end; tile.row += tile_rows) {
     tile.rows = std::min(tile_rows, row_end - tile.row);
     for (const Pass& pass : passes_) {
