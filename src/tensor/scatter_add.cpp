@@ -44,7 +44,7 @@ Tensor scattered_sums(std::string_view op, const Shape& shape, int axis, DType t
 }
 
 // The index without the repeats that `expand` gave it along axes [first, end), if it only repeats along them.
-Tensor without_repeats(Tensor index, int first, int end) {
+Tensor unexpanded(Tensor index, int first, int end) {
   const View view = TensorAccess::view(index);
   for (int axis = first; axis < end; ++axis) {
     if (view.shape[axis] > 1 && view.strides[axis] != 0) return {};
@@ -58,13 +58,13 @@ Tensor element_sums(int axis, int64_t size, DType type, const Tensor& index, con
   const int last = index.dim() - 1;
   Shape shape = index.shape();
   shape[axis] = size;
-  const Tensor rows = without_repeats(index, axis + 1, index.dim());
+  const Tensor rows = unexpanded(index, axis + 1, index.dim());
   if (!rows.defined()) {
     return with_axis_moved(element_sums(last, size, type, with_axis_moved(index, axis, last),
                                         with_axis_moved(source, axis, last)),
                            last, axis);
   }
-  if (const Tensor shared = without_repeats(rows, 0, axis); shared.defined())
+  if (const Tensor shared = unexpanded(rows, 0, axis); shared.defined())
     return scattered_sums("scatter_add", shape, axis, type, shared, 1, source);
   return scattered_sums("scatter_add", shape, axis, type, rows, size_before(shape, axis), source);
 }
@@ -84,7 +84,7 @@ Tensor compared_sums(int axis, int64_t size, DType type, const Tensor& index, co
 
 Tensor add_words(const Tensor& x, const Tensor& sums) { return (x.to(sums.dtype()) + sums).to(x.dtype()); }
 
-Tensor padded_to(Tensor x, const Shape& shape) {
+Tensor padded_to_shape(Tensor x, const Shape& shape) {
   for (int axis = 0; axis < x.dim(); ++axis) {
     if (x.size(axis) < shape[axis]) x = pad(x, axis, 0, shape[axis] - x.size(axis));
   }
@@ -111,7 +111,7 @@ Tensor scatter_add(const Tensor& x, int axis, const Tensor& index, const Tensor&
   if (x.numel() == 0 || index.numel() == 0) return x.clone();
   const auto forward = [&] {
     const auto sums = index.size(axis) <= kMostComparedIndices ? compared_sums : element_sums;
-    return padded_to(sums(axis, x.size(axis), word_type(x.dtype()), index, used), x.shape());
+    return padded_to_shape(sums(axis, x.size(axis), word_type(x.dtype()), index, used), x.shape());
   };
   const auto rule = [axis](const Backward& backward) -> std::vector<Tensor> {
     return {gather(backward.gradients[0], axis, backward.inputs[1]), {}};

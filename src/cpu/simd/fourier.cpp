@@ -9,21 +9,21 @@ namespace {
 
 constexpr int64_t kTermFloats = 2 * kLanes;
 
-struct Term {
+struct LaneTerm {
   Floats re, im;
 };
 
-HWY_INLINE Term plus(Term a, Term b) { return {Add(a.re, b.re), Add(a.im, b.im)}; }
-HWY_INLINE Term minus(Term a, Term b) { return {Sub(a.re, b.re), Sub(a.im, b.im)}; }
-HWY_INLINE Term plus_i_times(Term a, Term b) { return {Sub(a.re, b.im), Add(a.im, b.re)}; }
-HWY_INLINE Term minus_i_times(Term a, Term b) { return {Add(a.re, b.im), Sub(a.im, b.re)}; }
-HWY_INLINE Term plus_scaled(Term a, float factor, Term b) {
+HWY_INLINE LaneTerm plus(LaneTerm a, LaneTerm b) { return {Add(a.re, b.re), Add(a.im, b.im)}; }
+HWY_INLINE LaneTerm minus(LaneTerm a, LaneTerm b) { return {Sub(a.re, b.re), Sub(a.im, b.im)}; }
+HWY_INLINE LaneTerm plus_i_times(LaneTerm a, LaneTerm b) { return {Sub(a.re, b.im), Add(a.im, b.re)}; }
+HWY_INLINE LaneTerm minus_i_times(LaneTerm a, LaneTerm b) { return {Add(a.re, b.im), Sub(a.im, b.re)}; }
+HWY_INLINE LaneTerm plus_scaled(LaneTerm a, float factor, LaneTerm b) {
   return {MulAdd(splat(factor), b.re, a.re), MulAdd(splat(factor), b.im, a.im)};
 }
-HWY_INLINE Term times(Term a, Term b) {
+HWY_INLINE LaneTerm complex_product(LaneTerm a, LaneTerm b) {
   return {NegMulAdd(a.im, b.im, Mul(a.re, b.re)), MulAdd(a.im, b.re, Mul(a.re, b.im))};
 }
-HWY_INLINE Term splat_pair(const float* pair) { return {splat(pair[0]), splat(pair[1])}; }
+HWY_INLINE LaneTerm splat_pair(const float* pair) { return {splat(pair[0]), splat(pair[1])}; }
 
 // The terms of a batch. With the parts exchanged, a forward transform is an inverse one.
 struct Terms {
@@ -31,10 +31,10 @@ struct Terms {
   float* im;
 
   HWY_INLINE Terms from(int64_t j) const { return {re + j * kTermFloats, im + j * kTermFloats}; }
-  HWY_INLINE Term get(int64_t j) const {
+  HWY_INLINE LaneTerm get(int64_t j) const {
     return {LoadU(kF32, re + j * kTermFloats), LoadU(kF32, im + j * kTermFloats)};
   }
-  HWY_INLINE void set(int64_t j, Term term) const {
+  HWY_INLINE void set(int64_t j, LaneTerm term) const {
     StoreU(term.re, kF32, re + j * kTermFloats);
     StoreU(term.im, kF32, im + j * kTermFloats);
   }
@@ -44,22 +44,22 @@ HWY_INLINE Terms terms_of(float* batch) { return {batch, batch + kLanes}; }
 
 // Butterflies.
 
-HWY_INLINE void butterfly4(Term& a, Term& b, Term& c, Term& d) {
-  const Term even_sum = plus(a, c), even_difference = minus(a, c);
-  const Term odd_sum = plus(b, d), odd_difference = minus(b, d);
+HWY_INLINE void butterfly4(LaneTerm& a, LaneTerm& b, LaneTerm& c, LaneTerm& d) {
+  const LaneTerm even_sum = plus(a, c), even_difference = minus(a, c);
+  const LaneTerm odd_sum = plus(b, d), odd_difference = minus(b, d);
   a = plus(even_sum, odd_sum);
   b = minus_i_times(even_difference, odd_difference);
   c = minus(even_sum, odd_sum);
   d = plus_i_times(even_difference, odd_difference);
 }
 
-HWY_INLINE void butterfly8(Term (&v)[8]) {
+HWY_INLINE void butterfly8(LaneTerm (&v)[8]) {
   constexpr float kRootHalf = 0.70710678118654752F;
-  Term even[4] = {v[0], v[2], v[4], v[6]};
-  Term odd[4] = {v[1], v[3], v[5], v[7]};
+  LaneTerm even[4] = {v[0], v[2], v[4], v[6]};
+  LaneTerm odd[4] = {v[1], v[3], v[5], v[7]};
   butterfly4(even[0], even[1], even[2], even[3]);
   butterfly4(odd[0], odd[1], odd[2], odd[3]);
-  const Term first = minus_i_times(odd[1], odd[1]), third = plus_i_times(odd[3], odd[3]);
+  const LaneTerm first = minus_i_times(odd[1], odd[1]), third = plus_i_times(odd[3], odd[3]);
   v[0] = plus(even[0], odd[0]);
   v[4] = minus(even[0], odd[0]);
   v[1] = plus_scaled(even[1], kRootHalf, first);
@@ -80,10 +80,10 @@ constexpr float kPrimeRoots[3][3][2] = {
 
 // Outputs k and radix - k share their sums of cosines and of sines.
 template <int kRadix>
-HWY_INLINE void prime_butterfly(Term (&v)[kRadix]) {
+HWY_INLINE void prime_butterfly(LaneTerm (&v)[kRadix]) {
   constexpr int kHalf = kRadix / 2;
-  const Term first = v[0];
-  Term sums[kHalf], differences[kHalf];
+  const LaneTerm first = v[0];
+  LaneTerm sums[kHalf], differences[kHalf];
   RONDO_UNROLL
   for (int j = 1; j <= kHalf; ++j) {
     sums[j - 1] = plus(v[j], v[kRadix - j]);
@@ -92,7 +92,7 @@ HWY_INLINE void prime_butterfly(Term (&v)[kRadix]) {
   }
   RONDO_UNROLL
   for (int k = 1; k <= kHalf; ++k) {
-    Term cosines = first, sines = {Zero(kF32), Zero(kF32)};
+    LaneTerm cosines = first, sines = {Zero(kF32), Zero(kF32)};
     RONDO_UNROLL
     for (int j = 1; j <= kHalf; ++j) {
       const int power = j * k % kRadix;
@@ -106,9 +106,9 @@ HWY_INLINE void prime_butterfly(Term (&v)[kRadix]) {
 }
 
 template <int kRadix>
-HWY_INLINE void butterfly(Term (&v)[kRadix]) {
+HWY_INLINE void butterfly(LaneTerm (&v)[kRadix]) {
   if constexpr (kRadix == 2) {
-    const Term sum = plus(v[0], v[1]);
+    const LaneTerm sum = plus(v[0], v[1]);
     v[1] = minus(v[0], v[1]);
     v[0] = sum;
   } else if constexpr (kRadix == 4) {
@@ -124,11 +124,11 @@ HWY_INLINE void butterfly(Term (&v)[kRadix]) {
 
 template <int kRadix, bool kTwiddled>
 HWY_INLINE void join_terms(Terms terms, int64_t done, const float* twiddles) {
-  Term v[kRadix];
+  LaneTerm v[kRadix];
   RONDO_UNROLL
   for (int r = 0; r < kRadix; ++r) {
     v[r] = terms.get(r * done);
-    if (kTwiddled && r > 0) v[r] = times(v[r], splat_pair(twiddles + 2 * r * done));
+    if (kTwiddled && r > 0) v[r] = complex_product(v[r], splat_pair(twiddles + 2 * r * done));
   }
   butterfly(v);
   RONDO_UNROLL
@@ -182,12 +182,12 @@ HWY_INLINE void retangle(const FourierPlan& plan, Terms terms) {
   const Floats factor = splat(kInverse ? 1.0F : 0.5F);
   for (int64_t k = 0, mirror = plan.length; k <= mirror; ++k, --mirror) {
     const int64_t low = kInverse ? places[k] : k, high = kInverse ? places[mirror] : mirror;
-    const Term a = terms.get(low), b = terms.get(high);
+    const LaneTerm a = terms.get(low), b = terms.get(high);
     const float* twiddle = plan.twiddles + 2 * (plan.length + k);
-    const Term even = {Mul(factor, Add(a.re, b.re)), Mul(factor, Sub(a.im, b.im))};
-    const Term odd =
-        times({Sub(a.re, b.re), Add(a.im, b.im)},
-              {Mul(factor, splat(twiddle[1])), Mul(factor, splat(kInverse ? twiddle[0] : -twiddle[0]))});
+    const LaneTerm even = {Mul(factor, Add(a.re, b.re)), Mul(factor, Sub(a.im, b.im))};
+    const LaneTerm odd = complex_product(
+        {Sub(a.re, b.re), Add(a.im, b.im)},
+        {Mul(factor, splat(twiddle[1])), Mul(factor, splat(kInverse ? twiddle[0] : -twiddle[0]))});
     terms.set(high, {Sub(even.re, odd.re), Sub(odd.im, even.im)});
     terms.set(low, plus(even, odd));
   }
@@ -214,7 +214,7 @@ void multiply_batch(const FourierFactors& factors, int64_t count, const int32_t*
   const bool neighbours = AllTrue(kI32, Eq(columns, Iota(kI32, first)));
   const float* row = factors.table;
   for (int64_t j = 0; j < count; ++j, row += 2 * factors.width) {
-    Term factor = splat_pair(row + 2 * first);
+    LaneTerm factor = splat_pair(row + 2 * first);
     if (neighbours) {
       LoadInterleaved2(kF32, row + 2 * first, factor.re, factor.im);
     } else if (!shared) {
@@ -222,7 +222,7 @@ void multiply_batch(const FourierFactors& factors, int64_t count, const int32_t*
                 GatherIndex(kF32, row + 1, Add(columns, columns))};
     }
     const int64_t place = places == nullptr ? j : places[j];
-    terms.set(place, times(terms.get(place), factor));
+    terms.set(place, complex_product(terms.get(place), factor));
   }
 }
 
@@ -299,7 +299,7 @@ void load_signal_columns(Strided<const float> from, int64_t signals, int64_t cou
     const float* pairs = from.data + j * from.row_stride;
     if (signals < kLanes)
       pairs = static_cast<const float*>(std::memcpy(partial, pairs, signals * 2 * sizeof(float)));
-    Term term;
+    LaneTerm term;
     LoadInterleaved2(kF32, pairs, term.re, term.im);
     terms_of(batch).set(places[j], term);
   }
