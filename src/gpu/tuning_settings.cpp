@@ -98,6 +98,20 @@ void validate_matmul(const Tuning& tuning, const Capabilities& capabilities) {
                   fmt::format("at most 8 for each of {} threads", threads));
 }
 
+void validate_tiled(const Tuning& tuning) {
+  const Rules rules(tuning);
+  if (tuning.tiled_rows != 0) rules.power_of_two(&Tuning::tiled_rows, 4, 128);
+  if (tuning.tiled_sums != 0) rules.power_of_two(&Tuning::tiled_sums, 16, 64);
+  const auto multiple = [&](Rules::Field field, int of, int highest) {
+    rules.require(field, tuning.*field % of == 0 && tuning.*field <= highest,
+                  fmt::format("a multiple of {}, up to {}", of, highest));
+  };
+  multiple(&Tuning::tiled_outputs, 4, 256);
+  multiple(&Tuning::tiled_inner, 4, 1024);
+  multiple(&Tuning::tiled_threads, 32, 512);
+  rules.between(&Tuning::tiled_parts, 0, 1024);
+}
+
 void validate_attention(const Tuning& tuning, const Capabilities& capabilities) {
   const Rules rules(tuning);
   rules.power_of_two(&Tuning::attention_threads, 8, 1024);
@@ -166,6 +180,7 @@ void validate_tuning(const Tuning& tuning, const Capabilities& capabilities) {
   Rules(tuning).between(&Tuning::multiprocessors, 1, kMaxValue);
   validate_matvec(tuning, capabilities);
   validate_matmul(tuning, capabilities);
+  validate_tiled(tuning);
   validate_attention(tuning, capabilities);
 }
 
