@@ -6,7 +6,7 @@ import itertools
 import textwrap
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, Protocol, Self, TypeAlias, TypeVar
 
 import rondo
 from rondo import _C
@@ -21,6 +21,13 @@ _Hooks: TypeAlias = dict[int, tuple[Callable[..., Any], bool]]  # With whether e
 
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
 _hook_ids = itertools.count(1)
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R", covariant=True)
+
+
+class _Forward(Protocol[_P, _R]):
+    def forward(self, *args: _P.args, **kwargs: _P.kwargs) -> _R: ...
 
 
 class _Mode(_modules.Mode):
@@ -87,7 +94,7 @@ class Module:
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} does not define forward")
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def _call(self, *args: Any, **kwargs: Any) -> Any:
         if not self._hooked.get():
             return self.forward(*args, **kwargs)
         for hook, with_kwargs in list(self._forward_pre_hooks.values()):
@@ -101,6 +108,12 @@ class Module:
             changed = hook(self, args, kwargs, output) if with_kwargs else hook(self, args, output)
             output = output if changed is None else changed
         return output
+
+    if TYPE_CHECKING:  # A call has the signature of the subclass's forward.
+
+        def __call__(self: _Forward[_P, _R], *args: _P.args, **kwargs: _P.kwargs) -> _R: ...
+    else:
+        __call__ = _call
 
     # Members.
 
