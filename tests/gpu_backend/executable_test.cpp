@@ -33,7 +33,22 @@ TEST(Executable, ACostlyStepIsCutIntoRangesOfWorkgroups) {
     done += submission[0].workgroups[0];
     EXPECT_EQ(submission[0].arguments[1], done);
   }
-  EXPECT_EQ(done, 4096 / 32 * 4096 / 64);
+  EXPECT_EQ(done, 4096 / 64 * 4096 / 64);
+}
+
+TEST(Executable, TheStepsOfAnUnrolledLoopShareAKernel) {
+  FakeDriver::Notes notes;
+  const Device device = fake_device({}, notes);
+  const Tensor inputs = empty({20, 8, 32}, DType::F32, device);
+  const Tensor weight = empty({32, 32}, DType::F32, device);
+  const Tensor state = empty({8, 32}, DType::F32, device);
+  Program program = compile([&] {
+    Tensor h = state;
+    for (int64_t t = 0; t < inputs.size(0); ++t) h = tanh(linear(h, weight) + inputs.select(0, t));
+    return h;
+  });
+  EXPECT_EQ(program.dispatches(), 20);
+  EXPECT_EQ(device.backend().kernel_count(), 2);  // The first step's offset is a literal.
 }
 
 }  // namespace

@@ -72,7 +72,7 @@ Offsets write_offsets(KernelWriter& kernel, const View& view, int64_t columns, b
   const auto broadcast = [](const std::vector<Axis>& some) {
     return std::ranges::all_of(some, [](Axis axis) { return axis.stride == 0; });
   };
-  Offsets offsets = {Offsets::Form::Splat, kernel.size(view.offset)};
+  Offsets offsets = {Offsets::Form::Splat, kernel.offset(view.offset)};
   if (broadcast(axes)) return offsets;
 
   // With sizes given at run time, the source may depend on none of them.

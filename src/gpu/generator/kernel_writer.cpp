@@ -53,6 +53,11 @@ std::string KernelWriter::size(int64_t value) {
   return context_->plan.specialized ? fmt::format("{}u", word) : argument(word);
 }
 
+std::string KernelWriter::offset(int64_t value) {
+  constexpr int64_t kLargestLiteral = 128;  // Such as half of a head.
+  return value <= kLargestLiteral ? size(value) : argument(static_cast<uint32_t>(value));
+}
+
 std::string KernelWriter::number(float value) {
   return fmt::format("asfloat({})", size(std::bit_cast<uint32_t>(value)));
 }

@@ -34,6 +34,8 @@ class KernelWriter {
 
   // A uint: a literal in a specialised plan, and otherwise an argument. Negative values wrap.
   std::string size(int64_t value);
+  // As `size`, but a large one is an argument, so that the steps of an unrolled loop share their kernels.
+  std::string offset(int64_t value);
   // Always an argument. Bounds go this way, so that the size of a table or a cache compiles nothing.
   std::string argument(uint32_t word);
   std::string number(float value);

@@ -122,7 +122,7 @@ std::optional<CooperativeSide> as_it_lies(KernelWriter& kernel, const Matrix& ma
     return std::nullopt;
   }
   std::string start = kernel.address(matrix.buffer);
-  start += ", " + kernel.size(view.offset);
+  start += ", " + kernel.offset(view.offset);
   if (view.shape[0] > 1) start += " + batch * " + kernel.size(stride(0));
   return CooperativeSide{
       fmt::format("Packed<{}, true>({}, {})", element_type(operand), start, kernel.size(line_stride)),

@@ -47,7 +47,7 @@ Instance instance(KernelWriter& kernel, const Matrix& matrix) {
            row_stride % to == 0;
   };
   std::string start = kernel.address(matrix.buffer);
-  start += ", " + kernel.size(view.offset);
+  start += ", " + kernel.offset(view.offset);
   if (view.shape[0] > 1) start += " + batch * " + kernel.size(batch_stride);
   const std::string_view element = element_type(buffer.type);
   if (block_bytes(buffer.type) == 2 && aligned(8)) {

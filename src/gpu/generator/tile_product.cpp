@@ -164,7 +164,7 @@ std::string write_strided_side(KernelWriter& kernel, const Matrix& matrix) {
   const auto stride = [&](size_t axis) { return view.shape[axis] > 1 ? view.strides[axis] : 0; };
   const std::string_view element = element_type(kernel.context().plan.buffers[matrix.buffer].type);
   const std::string address = kernel.address(matrix.buffer);
-  const std::string offset = kernel.size(view.offset);
+  const std::string offset = kernel.offset(view.offset);
   return fmt::format("StridedSide<{0}, {1}>(Raw<{0}>({2}), {3}, batch, {4})", element,
                      strided_layout(view).along_inner, address, offset,
                      write_sizes(kernel, {stride(0), view.shape[1], stride(1), view.shape[2], stride(2)}));

@@ -58,7 +58,7 @@ std::string ValueWriter::inside(const Access& access) {
 Offsets ValueWriter::offsets_of(const Access& access, int64_t columns) {
   if (const auto pitch = phase_ ? row_pitch(access, columns) : std::nullopt; pitch && *pitch % 4 == *phase_) {
     return {Offsets::Form::Run,
-            fmt::format("{} + row * {} + column", kernel_.size(access.view.offset), kernel_.size(*pitch))};
+            fmt::format("{} + row * {} + column", kernel_.offset(access.view.offset), kernel_.size(*pitch))};
   }
   Offsets offsets = write_offsets(kernel_, access.view, columns, in_rows_);
   if (access.index == kNone) return offsets;

@@ -140,7 +140,7 @@ class AttentionWriter {
   std::string write_heads(KernelWriter& kernel, size_t input) const {
     const CallStep::Operand& operand = step_.inputs[input];
     std::string fields = kernel.address(operand.buffer);
-    fields += ", " + kernel.size(operand.view.offset);
+    fields += ", " + kernel.offset(operand.view.offset);
     for (size_t axis = 0; axis < 3; ++axis)
       fields += ", " + kernel.size(operand.view.shape[axis] > 1 ? operand.view.strides[axis] : 0);
     return fmt::format("Heads({}, {})", fields, kernel.size(operand.view.shape[2]));
