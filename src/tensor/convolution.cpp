@@ -106,7 +106,7 @@ Tensor convolve(std::string_view op, Convolution c, ConvolutionMode mode, const 
     return std::vector{tensor_of(graph::cast(y, first.dtype()), first.device())};
   };
   const auto rule = [op, c](const Backward& pass) {
-    using enum ConvolutionMode;
+    using enum Convolution::Mode;
     // The gradient takes the result's place among the three arrays.
     const Tensor& gradient = pass.gradients[0];
     const Tensor& x = c.mode == InputGradient ? gradient : pass.inputs[c.mode == Output ? 0 : 1];
