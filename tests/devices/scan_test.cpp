@@ -51,7 +51,7 @@ TEST_P(Scans, TakesEachStepOnce) {
 
 TEST_P(Scans, RunsAGatedUnitInOneStep) {
   const auto unit = [](In in) {
-    const Tensor gates = in[0];
+    const Tensor& gates = in[0];
     const Tensor h = linear_scan(0.001 + 0.998 * sigmoid(gates.select(2, 0)),
                                  sigmoid(gates.select(2, 1)) * tanh(gates.select(2, 2)), 1);
     return Tensors{h * in[1]};

@@ -189,7 +189,7 @@ struct {0} : IRowExpr {{
 Lines::Lines(const Context& context, const Expr& rows) : invariant(planner::row_invariants(rows)) {
   std::optional<Expr> turned = planner::runs_across(rows);
   across = turned.has_value();
-  expr = across ? std::move(*turned) : rows;
+  expr = std::move(turned).value_or(rows);
   if (!across && context.plan.specialized) phase = choose_phase(expr);
   count = across ? ceil_div(rows.rows, 4) : rows.rows;
   steps = across ? rows.columns : ceil_div(rows.columns + (phase.value_or(0) == 0 ? 0 : 3), 4);
