@@ -213,3 +213,22 @@ while count.item() < 100:
 """
     variables = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "RONDO_DEVICE": str(one_device)}
     subprocess.run([sys.executable, "-c", script], env=variables, timeout=120, check=True)
+
+
+def test_a_buffer_may_be_mutated_but_not_replaced(one_device):
+    module = rondo.nn.Module()
+    module.register_buffer("total", rondo.zeros(1))
+
+    @rondo.compile
+    def replace(x):
+        module.total = module.total + x
+
+    @rondo.compile
+    def mutate(x):
+        module.total += x
+
+    with pytest.raises(rondo.Error, match="total is replaced inside a compiled function"):
+        replace(rondo.ones(1))
+    for _ in range(3):
+        mutate(rondo.ones(1))
+    assert module.total.item() == 3

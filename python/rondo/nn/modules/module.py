@@ -161,6 +161,12 @@ class Module:
             raise TypeError(f"{name!r} must be a {kind.__name__} or None, but got {type(value).__name__}")
         if not name or "." in name:
             raise KeyError(f"a member cannot be named {name!r}: a name is not empty, and has no dot")
+        held = own[registry].get(name)
+        if isinstance(held, Tensor) and held is not value and _C.is_tracing():
+            raise _C.Error(
+                f"{type(self).__name__}.{name} is replaced inside a compiled function, whose replays would keep "
+                f"reading the old tensor; write self.{name}.copy_(...)"
+            )
         own.pop(name, None)
         for other in _REGISTRIES:
             if other != registry:
