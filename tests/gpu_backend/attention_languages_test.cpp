@@ -14,7 +14,8 @@ namespace {
 using testing::HasSubstr;
 using testing::Not;
 
-// The kernels of attention and its gradients, with a bias and dropout.
+// The kernels of attention and its gradients, with a bias and dropout. At this width NVRTC's own inlining
+// would not finish.
 FakeDriver::Notes attention_kernels(const Capabilities& capabilities, DType type) {
   FakeDriver::Notes notes;
   const Device device = fake_device(capabilities, notes);
@@ -26,7 +27,7 @@ FakeDriver::Notes attention_kernels(const Capabilities& capabilities, DType type
         scaled_dot_product_attention(leaves[0], leaves[1], leaves[2], {.bias = bias, .dropout = 0.1});
     return grad({output}, leaves, {.grad_outputs = {x.select(0, 3)}});
   });
-  program.prepare({empty({4, 2, 40, 16}, type, device)});
+  program.prepare({empty({4, 2, 40, 64}, type, device)});
   return notes;
 }
 

@@ -134,6 +134,18 @@ public namespace cuda {
 // Every kernel calls this, which brings in the functions above.
 [ForceInline] public void start() { require_prelude(); }
 
+// Flattens the whole kernel before it is optimised. Left to choose the order of inlining itself, NVRTC 13
+// does not finish compiling attention with dropout.
+[ForceInline]
+public void inline_everything() {
+  __requirePrelude(R"(
+#undef __device__
+#undef __forceinline__
+#define __device__ __attribute__((device, always_inline)) inline
+#define __forceinline__
+)");
+}
+
 // The compiler then knows that the pointer is not to shared memory.
 public void* global_pointer(uint64_t address) { __intrinsic_asm "__cvta_global_to_generic($0)"; }
 

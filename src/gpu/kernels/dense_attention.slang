@@ -6,6 +6,9 @@
 module dense_attention;
 
 __exported import expr;
+#if CUDA
+import cuda;
+#endif
 
 public extern static const uint kKeyWidth, kValueWidth;  // Multiples of 8.
 // Results too wide for the registers are cut into slices of columns, and each has workgroups of its own.
@@ -141,7 +144,11 @@ public struct Attention {
   }
   public Share share_of_keys(uint workgroup, uint tile) { return share_of(workgroup, kv_heads, tile); }
 
+  // Every pass starts here.
   Share share_of(uint workgroup, uint head_count, uint tile) {
+#if CUDA
+    cuda.inline_everything();
+#endif
     let head = workgroup / kSlices;
     return { head / head_count % batch, head % head_count, head / head_count / batch * tile,
              workgroup % kSlices };

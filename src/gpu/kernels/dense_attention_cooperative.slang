@@ -1,6 +1,5 @@
-// Attention and its gradients on cooperative matrices. A subgroup keeps kStrips matrices' worth of its own
-// tokens in registers. The other side is staged in shared memory kTileTokens at a time, and multiplied
-// kStepTokens at a time.
+// Attention and its gradients on cooperative matrices. A subgroup keeps kM of its own tokens in registers.
+// The other side is staged in shared memory kTileTokens at a time, and multiplied kStepTokens at a time.
 module dense_attention_cooperative;
 
 __exported import dense_attention;
@@ -16,15 +15,14 @@ __exported import matrix_layout;
 #define EACH_SLOT(slot) EACH_ELEMENT(slot)
 #endif
 
-public extern static const uint kStrips, kTileTokens, kStepTokens;
+public extern static const uint kTileTokens, kStepTokens;
 public extern static const uint kPaddedKey, kPaddedValue;  // Widths in whole matrices, and whole slices.
 public extern static const uint kStages;
 public extern static const bool kCopies;  // Tiles go straight to the idle one of two stages.
 
 static const float kSlack = 8;  // In base 2. Weights stay within f16.
 
-static const uint kSubgroupTokens = kStrips * kM;
-static const uint kOwnTokens = kThreads / kLanes * kSubgroupTokens;
+static const uint kOwnTokens = kThreads / kLanes * kM;
 static const uint kAcross = kStepTokens / kN, kDepth = kStepTokens / kK;
 
 // A stage has rows like a key's, rows like a value's, and planes of Terms. The extra word of each pitch keeps
@@ -35,8 +33,8 @@ static const uint kTerms = kValues + kTileTokens * kValuePitch;
 static const uint kPlaneWords = kTileTokens / 4;
 static const uint kStageWords = kTerms + Terms.kCount * kPlaneWords;
 
-typealias Scores = Sums[kStrips * kAcross];
-typealias Factors = Left[kStrips * kAcross * kN / kK];
+typealias Scores = Sums[kAcross];
+typealias Factors = Left[kAcross * kN / kK];
 
 // One thread's words of kRows rows in a stage, on their way there.
 struct Transfer<let kRows : uint, let kRowWords : uint> {
@@ -106,12 +104,12 @@ struct Subgroup {
     layout = Layout(kStages * kStageWords, index);
     share = of_workgroup;
     band = of_side;
-    first = share.first + same_in_lanes(index / kLanes) * kSubgroupTokens;
+    first = share.first + same_in_lanes(index / kLanes) * kM;
     thread = index;
   }
 
-  // The thread's row of the patch, in strip i.
-  uint token(uint i) { return first + i * kM + thread % kLanes / kSharers; }
+  // The thread's row of the patch.
+  uint token() { return first + thread % kLanes / kSharers; }
   bool leads_row() { return thread % kSharers == 0; }
 
   uint begin() { return band.begin(share.first) / kStepTokens * kStepTokens; }
@@ -124,20 +122,19 @@ struct Subgroup {
     if (!kScalesLate) {
       let places = layout.places();
       EACH_ELEMENT(e) {
-        UNROLL for (uint s = 0; s < kStrips * kAcross; s++) {
-          let own = first + s / kAcross * kM + places.row(e);
-          let streamed = position + s % kAcross * kN + places.column(e);
+        UNROLL for (uint s = 0; s < kAcross; s++) {
+          let own = first + places.row(e);
+          let streamed = position + s * kN + places.column(e);
           scores[s][e] =
               scoring.score(scores[s][e], owns_queries ? own : streamed, owns_queries ? streamed : own);
         }
       }
     }
-    if (band.covers(first, kSubgroupTokens, position, kStepTokens)) return;
+    if (band.covers(first, kM, position, kStepTokens)) return;
     let places = layout.places();
     EACH_ELEMENT(e) {
-      UNROLL for (uint s = 0; s < kStrips * kAcross; s++) {
-        let meets = band.meets(first + s / kAcross * kM + places.row(e),
-                               position + s % kAcross * kN + places.column(e));
+      UNROLL for (uint s = 0; s < kAcross; s++) {
+        let meets = band.meets(first + places.row(e), position + s * kN + places.column(e));
         scores[s][e] = meets ? scores[s][e] : -kInfinity;
       }
     }
@@ -159,7 +156,7 @@ interface IPass {
 void sweep<Pass : IPass, let kHasTerms : bool>(
     inout Pass pass, inout Stream<kHasTerms> stream, Subgroup subgroup, Scoring scoring) {
   let begin = subgroup.band.begin(subgroup.first);
-  let end = subgroup.band.end(subgroup.first, kSubgroupTokens);
+  let end = subgroup.band.end(subgroup.first, kM);
   uint stage = 0;
   [loop] for (uint start = subgroup.begin(); start < subgroup.end(); start += kTileTokens) {
     let next_stage = (kStages - 1) * kStageWords - stage;
@@ -185,24 +182,23 @@ Stream<kHasTerms> start_stream<let kHasTerms : bool>(Subgroup subgroup, Rows lik
 struct OwnWords<let kWidth : uint, let kPadded : uint> {
   static const uint kRowWords = (kPadded + 2 * kN - 1) / (2 * kN) * kOwnQuads;
 
-  uint4 words[kStrips * kRowWords];
+  uint4 words[kRowWords];
 
   __init(Rows rows, Subgroup subgroup) {
-    UNROLL for (uint i = 0; i < kStrips * kRowWords; i++) {
-      let column = i % kRowWords / kOwnQuads * 2 * kN + subgroup.layout.patch.column * 2 + i % kOwnQuads * 8;
-      let start = rows.offset(subgroup.token(i / kRowWords));
+    UNROLL for (uint i = 0; i < kRowWords; i++) {
+      let column = i / kOwnQuads * 2 * kN + subgroup.layout.patch.column * 2 + i % kOwnQuads * 8;
+      let start = rows.offset(subgroup.token());
       let word = rows.address.load128((start + min(column, kWidth - 8)) * 2);
       words[i] = column < kWidth ? word : uint4(0);
     }
   }
 
-  // The product of the two rows in strip i.
-  float dot_row(This other, uint i, uint thread) {
+  // The product of the two rows.
+  float dot_row(This other, uint thread) {
     var sums = float2(0);
     UNROLL for (uint w = 0; w < kRowWords; w++) {
       [ForceUnroll] for (uint e = 0; e < 4; e++) {
-        let at = i * kRowWords + w;
-        sums += Operand.unpack(words[at][e]) * Operand.unpack(other.words[at][e]);
+        sums += Operand.unpack(words[w][e]) * Operand.unpack(other.words[w][e]);
       }
     }
     return team_sum<kSharers>(sums.x + sums.y, thread);
@@ -216,20 +212,18 @@ typealias ValueWords = OwnWords<kValueWidth, kPaddedValue>;
 struct Held<let kWidth : uint, let kPadded : uint> {
   static const uint kLefts = kPadded / kK;
 
-  Left lefts[kStrips * kLefts];
+  Left lefts[kLefts];
 
   __init(OwnWords<kWidth, kPadded> own, Patch patch) {
-    UNROLL for (uint i = 0; i < kStrips; i++) {
-      UNROLL for (uint k = 0; k < kLefts; k++) {
-        if (k % kLeftsInPair == 0) {
-          subgroup_barrier();
-          UNROLL for (uint w = 0; w < kOwnQuads; w++) {
-            store_word(patch.own + w, own.words[i * own.kRowWords + k / kLeftsInPair * kOwnQuads + w]);
-          }
-          subgroup_barrier();
+    UNROLL for (uint k = 0; k < kLefts; k++) {
+      if (k % kLeftsInPair == 0) {
+        subgroup_barrier();
+        UNROLL for (uint w = 0; w < kOwnQuads; w++) {
+          store_word(patch.own + w, own.words[k / kLeftsInPair * kOwnQuads + w]);
         }
-        lefts[i * kLefts + k] = load_left(patch.base + k % kLeftsInPair * kK / 8, kPatchPitch);
+        subgroup_barrier();
       }
+      lefts[k] = load_left(patch.base + k % kLeftsInPair * kK / 8, kPatchPitch);
     }
   }
 
@@ -237,13 +231,11 @@ struct Held<let kWidth : uint, let kPadded : uint> {
   Scores multiply(uint at) {
     static const uint kPitch = kPadded / 8 + 1;
     Scores products;
-    UNROLL for (uint s = 0; s < kStrips * kAcross; s++) products[s] = Sums(0.0);
+    UNROLL for (uint s = 0; s < kAcross; s++) products[s] = Sums(0.0);
     UNROLL for (uint k = 0; k < kLefts; k++) {
       UNROLL for (uint j = 0; j < kAcross; j++) {
         let right = load_right_transposed(at + j * kN * kPitch + k * kK / 8, kPitch);
-        UNROLL for (uint i = 0; i < kStrips; i++) {
-          products[i * kAcross + j] = multiply_add(lefts[i * kLefts + k], right, products[i * kAcross + j]);
-        }
+        products[j] = multiply_add(lefts[k], right, products[j]);
       }
     }
     return products;
@@ -254,16 +246,16 @@ struct Held<let kWidth : uint, let kPadded : uint> {
 struct Totals<let kSlice : uint> {
   static const uint kColumns = kSlice / kN;
 
-  Sums sums[kStrips * kColumns];
+  Sums sums[kColumns];
 
   __init() {
-    UNROLL for (uint i = 0; i < kStrips * kColumns; i++) sums[i] = Sums(0.0);
+    UNROLL for (uint i = 0; i < kColumns; i++) sums[i] = Sums(0.0);
   }
 
-  [mutating] void scale(uint i, RowValues factors) {
+  [mutating] void scale(RowValues factors) {
     EACH_ELEMENT(e) {
       let factor = factors.values[RowValues.slot(e)];
-      UNROLL for (uint j = 0; j < kColumns; j++) sums[i * kColumns + j][e] *= factor;
+      UNROLL for (uint j = 0; j < kColumns; j++) sums[j][e] *= factor;
     }
   }
 
@@ -272,9 +264,7 @@ struct Totals<let kSlice : uint> {
     UNROLL for (uint k = 0; k < kDepth; k++) {
       UNROLL for (uint j = 0; j < kColumns; j++) {
         let right = load_right(at + k * kK * pitch + (slice * kSlice + j * kN) / 8, pitch);
-        UNROLL for (uint i = 0; i < kStrips; i++) {
-          sums[i * kColumns + j] = multiply_add(factors[i * kDepth + k], right, sums[i * kColumns + j]);
-        }
+        sums[j] = multiply_add(factors[k], right, sums[j]);
       }
     }
   }
@@ -283,15 +273,14 @@ struct Totals<let kSlice : uint> {
   // rolled, since each copy of the expression would add to the time to compile.
   void write<After : IExpr>(Result<After> result, Subgroup subgroup, float factor) {
     let patch = subgroup.layout.patch;
-    [loop] for (uint s = 0; s < kStrips * kColumns; s++) {
-      UNROLL for (uint k = 0; k < kStrips * kColumns; k++) {
+    [loop] for (uint s = 0; s < kColumns; s++) {
+      UNROLL for (uint k = 0; k < kColumns; k++) {
         if (k == s) patch.put(sums[k]);
       }
       [loop] for (uint i = 0; i < kOwnQuads; i++) {
         let row = (i * kLanes + subgroup.thread % kLanes) / (kN / 4);
         let quad = subgroup.thread % (kN / 4);
-        result.write(subgroup.share, subgroup.first + s / kColumns * kM + row,
-                     subgroup.share.slice * kSlice + s % kColumns * kN + quad * 4,
+        result.write(subgroup.share, subgroup.first + row, subgroup.share.slice * kSlice + s * kN + quad * 4,
                      asfloat(load_word(patch.base + row * kPatchPitch + quad)) * factor);
       }
     }
@@ -301,50 +290,43 @@ struct Totals<let kSlice : uint> {
 struct OutputPass : IPass {
   Held<kKeyWidth, kPaddedKey> queries;
   Totals<kValueSlice> outputs;
-  RowValues references[kStrips], seeds[kStrips];
-  RowValues totals[kStrips];  // In parts.
+  RowValues references, seeds;
+  RowValues totals;  // In parts.
 
   __init(Attention a, Subgroup subgroup) {
     let rows = a.query.rows(subgroup.share.batch, subgroup.share.head);
     queries = Held<kKeyWidth, kPaddedKey>(KeyWords(rows, subgroup), subgroup.layout.patch);
     outputs = Totals<kValueSlice>();
-    UNROLL for (uint i = 0; i < kStrips; i++) {
-      references[i] = RowValues(kNoScore);
-      totals[i] = RowValues(0.0);
-      let seed = a.seed(subgroup.share, subgroup.token(i));
-      seeds[i] = kDrops ? subgroup.broadcast(asfloat(seed)) : RowValues(0.0);
-    }
+    references = RowValues(kNoScore);
+    totals = RowValues(0.0);
+    let seed = a.seed(subgroup.share, subgroup.token());
+    seeds = kDrops ? subgroup.broadcast(asfloat(seed)) : RowValues(0.0);
   }
 
   // Softmax needs only a reference that is close enough. They are raised when a score passes one by kSlack,
   // which after the first keys is rare; until then no thread needs another's scores.
   [mutating] void raise(Scores scores, Scoring scoring, Patch patch) {
-    RowValues tops[kStrips];
     var excess = 0.0;
-    UNROLL for (uint i = 0; i < kStrips; i++) {
-      tops[i] = RowValues(-kInfinity);
-      EACH_ELEMENT(e) {
-        let slot = RowValues.slot(e);
-        UNROLL for (uint j = 0; j < kAcross; j++) {
-          tops[i].values[slot] = max(tops[i].values[slot], scores[i * kAcross + j][e]);
-        }
+    var tops = RowValues(-kInfinity);
+    EACH_ELEMENT(e) {
+      let slot = RowValues.slot(e);
+      UNROLL for (uint j = 0; j < kAcross; j++) {
+        tops.values[slot] = max(tops.values[slot], scores[j][e]);
       }
-      EACH_SLOT(slot) {
-        let reference = references[i].values[slot];
-        excess = max(excess, scoring.doublings(reference, scoring.raised(reference, tops[i].values[slot])));
-      }
+    }
+    EACH_SLOT(slot) {
+      let reference = references.values[slot];
+      excess = max(excess, scoring.doublings(reference, scoring.raised(reference, tops.values[slot])));
     }
     if (!any_lane(excess > kSlack)) return;
-    UNROLL for (uint i = 0; i < kStrips; i++) {
-      var decays = tops[i].reduce(true, patch);
-      EACH_SLOT(slot) {
-        let raised = scoring.raised(references[i].values[slot], decays.values[slot]);
-        decays.values[slot] = exp2(-scoring.doublings(references[i].values[slot], raised));
-        references[i].values[slot] = raised;
-        totals[i].values[slot] *= decays.values[slot];
-      }
-      outputs.scale(i, decays);
+    var decays = tops.reduce(true, patch);
+    EACH_SLOT(slot) {
+      let raised = scoring.raised(references.values[slot], decays.values[slot]);
+      decays.values[slot] = exp2(-scoring.doublings(references.values[slot], raised));
+      references.values[slot] = raised;
+      totals.values[slot] *= decays.values[slot];
     }
+    outputs.scale(decays);
   }
 
   [mutating] void step(Subgroup subgroup, Scoring scoring, uint position, uint stage, uint row) {
@@ -352,15 +334,13 @@ struct OutputPass : IPass {
     subgroup.score(scores, scoring, position, true);
     raise(scores, scoring, subgroup.layout.patch);
     let places = subgroup.layout.places();
-    UNROLL for (uint i = 0; i < kStrips; i++) {
-      EACH_ELEMENT(e) {
-        let slot = RowValues.slot(e);
-        UNROLL for (uint j = 0; j < kAcross; j++) {
-          let weight = scoring.weight(scores[i * kAcross + j][e], references[i].values[slot]);
-          totals[i].values[slot] += weight;
-          let kept = scoring.keeps(asuint(seeds[i].values[slot]), position + j * kN + places.column(e));
-          scores[i * kAcross + j][e] = kept ? weight : 0;
-        }
+    EACH_ELEMENT(e) {
+      let slot = RowValues.slot(e);
+      UNROLL for (uint j = 0; j < kAcross; j++) {
+        let weight = scoring.weight(scores[j][e], references.values[slot]);
+        totals.values[slot] += weight;
+        let kept = scoring.keeps(asuint(seeds.values[slot]), position + j * kN + places.column(e));
+        scores[j][e] = kept ? weight : 0;
       }
     }
     let weights = subgroup.round(scores);
@@ -377,14 +357,12 @@ public void attend<After : IExpr>(Attention a, Result<After> output, uint workgr
   sweep(pass, stream, subgroup, a.scoring(share.batch, share.head));
 
   let patch = subgroup.layout.patch;
-  UNROLL for (uint i = 0; i < kStrips; i++) {
-    var totals = pass.totals[i].reduce(false, patch);
-    let total = totals.own(patch);
-    let reference = pass.references[i].own(patch);
-    if (subgroup.leads_row()) a.store_log_sum(share, subgroup.token(i), reference, total);
-    EACH_SLOT(slot) totals.values[slot] = a.normalizer(totals.values[slot]);
-    pass.outputs.scale(i, totals);
-  }
+  var totals = pass.totals.reduce(false, patch);
+  let total = totals.own(patch);
+  let reference = pass.references.own(patch);
+  if (subgroup.leads_row()) a.store_log_sum(share, subgroup.token(), reference, total);
+  EACH_SLOT(slot) totals.values[slot] = a.normalizer(totals.values[slot]);
+  pass.outputs.scale(totals);
   pass.outputs.write(output, subgroup, 1);
 }
 
@@ -392,21 +370,19 @@ struct QueryPass : IPass {
   Held<kKeyWidth, kPaddedKey> queries;
   Held<kValueWidth, kPaddedValue> gradients;
   Totals<kKeySlice> of_queries;
-  RowValues shifts[kStrips], along_outputs[kStrips], references[kStrips], seeds[kStrips];
+  RowValues shifts, along_outputs, references, seeds;
 
   __init(Attention a, Incoming incoming, Subgroup subgroup) {
     let share = subgroup.share;
     let query_words = KeyWords(a.query.rows(share.batch, share.head), subgroup);
     let gradient_words = ValueWords(incoming.gradient.rows(share.batch, share.head), subgroup);
     let output_words = ValueWords(incoming.output.rows(share.batch, share.head), subgroup);
-    UNROLL for (uint i = 0; i < kStrips; i++) {
-      let terms = a.terms(share, subgroup.token(i), output_words.dot_row(gradient_words, i, subgroup.thread));
-      if (subgroup.leads_row()) incoming.store(share, subgroup.token(i), terms);
-      shifts[i] = subgroup.broadcast(terms.shift);
-      along_outputs[i] = subgroup.broadcast(terms.along_output);
-      references[i] = kScalesLate ? RowValues(0.0) : subgroup.broadcast(terms.reference);
-      seeds[i] = kDrops ? subgroup.broadcast(asfloat(terms.seed)) : RowValues(0.0);
-    }
+    let terms = a.terms(share, subgroup.token(), output_words.dot_row(gradient_words, subgroup.thread));
+    if (subgroup.leads_row()) incoming.store(share, subgroup.token(), terms);
+    shifts = subgroup.broadcast(terms.shift);
+    along_outputs = subgroup.broadcast(terms.along_output);
+    references = kScalesLate ? RowValues(0.0) : subgroup.broadcast(terms.reference);
+    seeds = kDrops ? subgroup.broadcast(asfloat(terms.seed)) : RowValues(0.0);
     queries = Held<kKeyWidth, kPaddedKey>(query_words, subgroup.layout.patch);
     gradients = Held<kValueWidth, kPaddedValue>(gradient_words, subgroup.layout.patch);
     of_queries = Totals<kKeySlice>();
@@ -419,11 +395,10 @@ struct QueryPass : IPass {
     let places = subgroup.layout.places();
     EACH_ELEMENT(e) {
       let slot = RowValues.slot(e);
-      UNROLL for (uint s = 0; s < kStrips * kAcross; s++) {
-        let i = s / kAcross;
-        let terms = Terms(shifts[i].values[slot], along_outputs[i].values[slot], references[i].values[slot],
-                          asuint(seeds[i].values[slot]));
-        let key = position + s % kAcross * kN + places.column(e);
+      UNROLL for (uint s = 0; s < kAcross; s++) {
+        let terms = Terms(shifts.values[slot], along_outputs.values[slot], references.values[slot],
+                          asuint(seeds.values[slot]));
+        let key = position + s * kN + places.column(e);
         of_scores[s][e] = scoring.differentiate(scores[s][e], of_scores[s][e], terms, key).y;
       }
     }
@@ -471,13 +446,10 @@ struct KeyPass : IPass {
       }
       EACH_ELEMENT(e) {
         let terms = Terms(planes[0][e], planes[1][e], planes[2][e], asuint(planes[3][e]));
-        UNROLL for (uint i = 0; i < kStrips; i++) {
-          let s = i * kAcross + j;
-          let key = subgroup.first + i * kM + places.row(e);
-          let both = scoring.differentiate(weights[s][e], of_scores[s][e], terms, key);
-          weights[s][e] = both.x;
-          of_scores[s][e] = both.y;
-        }
+        let key = subgroup.first + places.row(e);
+        let both = scoring.differentiate(weights[j][e], of_scores[j][e], terms, key);
+        weights[j][e] = both.x;
+        of_scores[j][e] = both.y;
       }
     }
     let rounded_weights = subgroup.round(weights);

@@ -26,7 +26,7 @@ struct AttentionSlices {
 // The constants of kernels/dense_attention_cooperative.slang.
 struct AttentionTiling {
   AttentionSlices slices;
-  int64_t subgroups = 4, strips = 1;
+  int64_t subgroups = 4;
   int64_t tile_tokens = 64, step_tokens = 64;
   int64_t padded_key = 0, padded_value = 0;
   int64_t stages = 2;
@@ -114,7 +114,6 @@ class AttentionWriter {
     KernelWriter kernel(context_, "dense_attention_cooperative", tiling.subgroups * device_.subgroup_size);
     kernel.matrix_constants(shared_words(tiling));
     if (call_.type == DType::BF16) kernel.declare("export struct Operand : IOperand = BF16Operand;\n");
-    kernel.constant("kStrips", tiling.strips);
     kernel.constant("kTileTokens", tiling.tile_tokens);
     kernel.constant("kStepTokens", tiling.step_tokens);
     kernel.constant("kPaddedKey", tiling.padded_key);
@@ -122,7 +121,7 @@ class AttentionWriter {
     kernel.constant("kStages", tiling.stages);
     kernel.flag("kCopies", tiling.stages == 2 && device_.language == Language::Cuda);
     kernel.flag("kScalesLate", call_.biases == 0);
-    return finish(kernel, tiling.slices, tiling.subgroups * tiling.strips * device_.matrix_shape[0], "");
+    return finish(kernel, tiling.slices, tiling.subgroups * device_.matrix_shape[0], "");
   }
 
   Launch write_tiled() const {
