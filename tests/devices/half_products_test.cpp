@@ -43,6 +43,17 @@ TEST_P(HalfMatmul, EveryLayout) {
   }
 }
 
+TEST_P(HalfMatmul, EmptySides) {
+  Program product =
+      compile([](const Tensor& x, const Tensor& weight) { return linear(x.slice(1, 1, 9), weight); });
+  const auto of = [&](const Shape& x, const Shape& weight) {
+    return product(ones(x, F16, device()), ones(weight, F16, device())).to_vector();
+  };
+  EXPECT_TRUE(of({0, 4}, {6, 3}).empty());
+  EXPECT_TRUE(of({5, 4}, {0, 3}).empty());
+  EXPECT_EQ(of({5, 1}, {6, 0}), std::vector<float>(30));
+}
+
 TEST_P(HalfMatmul, LargeTiles) {
   if (!is_gpu()) GTEST_SKIP() << "too slow without a GPU";
   check(half_product(random_, {BF16, 1280, 320, 1024, false, false}));

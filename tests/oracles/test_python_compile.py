@@ -232,3 +232,12 @@ def test_a_buffer_may_be_mutated_but_not_replaced(one_device):
     for _ in range(3):
         mutate(rondo.ones(1))
     assert module.total.item() == 3
+
+
+def test_a_changed_input_may_not_share_elements_with_another(one_device):
+    step = rondo.compile(lambda a, b: a.add_(1) + b)
+    x = rondo.zeros(4)
+    with pytest.raises(rondo.Error, match="changes input 0, which shares elements with input 1"):
+        step(x[:2], x[1:3])
+    assert step(x[:2], x[2:]).tolist() == [1, 1]
+    assert x.tolist() == [1, 1, 0, 0]

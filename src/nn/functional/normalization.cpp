@@ -155,8 +155,10 @@ Tensor length_along(const Tensor& x, double p, int axis) {
   if (std::isinf(p)) return amax(abs(x), axis, true);
   const Tensor powers = p == 2 ? x * x : where(x == 0, 0, pow(where(x == 0, 1, abs(x)), p));
   const Tensor total = sum(powers, axis, true);
-  const Tensor positive = where(total == 0, 1, total);
-  return where(total == 0, 0, p == 2 ? sqrt(positive) : pow(positive, 1 / p));
+  // A GPU may find a subnormal total above zero, and yet its root zero.
+  const Tensor vanishes = total < 0x1p-126;
+  const Tensor positive = where(vanishes, 1, total);
+  return where(vanishes, 0, p == 2 ? sqrt(positive) : pow(positive, 1 / p));
 }
 
 Tensor unit_along(const Tensor& x, double p, int axis, double epsilon) {

@@ -190,7 +190,22 @@ std::vector<StepTime> Variant::profile() {
   return steps;
 }
 
+// Each input is copied in alone, so the function would not see its own change through another.
+void Variant::check_unshared(const std::vector<Tensor>& inputs) const {
+  for (const HandBack& item : hand_backs_) {
+    if (item.action != HandBack::Action::Mutate) continue;
+    const TensorImpl& changed = TensorAccess::impl(inputs[item.input]);
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const TensorImpl& other = TensorAccess::impl(inputs[i]);
+      if (i != item.input && other.storage == changed.storage && graph::may_overlap(other.view, changed.view))
+        fail("compile: the function changes input {}, which shares elements with input {}; clone one",
+             item.input, i);
+    }
+  }
+}
+
 std::vector<Tensor> Variant::call(const std::vector<Tensor>& inputs) {
+  check_unshared(inputs);
   TracedBackward::Call recorded = backward_ != nullptr ? backward_->begin(inputs) : TracedBackward::Call();
   before_run(copies_for(inputs));
   replay_->run(1);

@@ -84,6 +84,7 @@ class Variant {
   void copy_in(const Copies& copies) const;
   void before_run(Copies copies);
   void after_run() const;
+  void check_unshared(const std::vector<Tensor>& inputs) const;
   void hand_back(const std::vector<Tensor>& inputs);
 
   std::shared_ptr<const Signature> signature_;

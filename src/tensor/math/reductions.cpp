@@ -54,7 +54,7 @@ Tensor reduce_axes(std::string_view op, Tensor (*reduce)(const Tensor&, int, boo
 
 // A root of a sum. Its slope at zero is infinite, and is taken to be zero.
 Tensor root_of_sum(const Tensor& total, double order) {
-  const Tensor is_zero = total == 0;
+  const Tensor is_zero = total < 0x1p-126;  // A GPU may find a subnormal above zero, and yet its root zero.
   return where(is_zero, 0, power(where(is_zero, 1, total), 1 / order));
 }
 
