@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+
 from models import TASKS, F, Task, initialised, torch
 
 Step = Callable[[Any, Any], Any]
