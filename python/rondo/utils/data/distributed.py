@@ -28,7 +28,7 @@ class DistributedSampler(Sampler[int]):
         self.num_replicas = check_count(
             "num_replicas", get_world_size() if num_replicas is None else num_replicas
         )
-        self.rank: int = get_rank() if rank is None else rank
+        self.rank = get_rank() if rank is None else rank
         if not 0 <= self.rank < self.num_replicas:
             raise ValueError(f"there is no rank {self.rank} among {self.num_replicas}")
         self.dataset, self.shuffle, self.seed, self.drop_last = dataset, shuffle, seed, drop_last
@@ -44,7 +44,7 @@ class DistributedSampler(Sampler[int]):
             if self.shuffle
             else np.arange(size)
         )
-        return iter(np.resize(order, len(self) * self.num_replicas)[self.rank :: self.num_replicas].tolist())
+        return map(int, np.resize(order, len(self) * self.num_replicas)[self.rank :: self.num_replicas])
 
     def __len__(self) -> int:
-        return int(len(self.dataset) + (0 if self.drop_last else self.num_replicas - 1)) // self.num_replicas
+        return (len(self.dataset) + (0 if self.drop_last else self.num_replicas - 1)) // self.num_replicas
