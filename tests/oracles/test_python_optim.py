@@ -341,3 +341,15 @@ def test_what_a_replay_would_freeze_is_refused():
 def test_bad_arguments_raise(expression, text):
     with pytest.raises((RuntimeError, TypeError, ValueError), match=text):
         make_optimizer(rondo, expression, make_params(rondo))
+
+
+def test_a_schedules_arguments_cannot_change():
+    optimizer = optim.SGD(make_params(rondo), lr=0.1)
+    schedules = optim.lr_scheduler
+    for schedule, name in [
+        (schedules.StepLR(optimizer, 2), "gamma"),
+        (schedules.OneCycleLR(optimizer, 0.1, total_steps=5), "total_steps"),
+        (schedules.ReduceLROnPlateau(optimizer), "patience"),
+    ]:
+        with pytest.raises(AttributeError, match=f"{name} cannot change"):
+            setattr(schedule, name, 3)

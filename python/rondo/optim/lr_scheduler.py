@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -63,7 +64,17 @@ class LRScheduler:
 _LRScheduler = LRScheduler
 
 
-class _BuiltIn(LRScheduler):
+class _FixedArguments:
+    """C++ has taken what it was constructed with, so a later change would do nothing."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        built_in = next(kind for kind in type(self).__mro__ if kind.__module__ == __name__)
+        if name != "optimizer" and name in inspect.signature(built_in).parameters:
+            raise AttributeError(f"{built_in.__name__}'s {name} cannot change; make a new schedule")
+        super().__setattr__(name, value)
+
+
+class _BuiltIn(_FixedArguments, LRScheduler):
     """Its state is its progress, and not what it was constructed with."""
 
     def __init__(self, optimizer: Optimizer, native: _optim.Schedule) -> None:
@@ -172,7 +183,7 @@ class OneCycleLR(_BuiltIn):
             if epochs is None or steps_per_epoch is None:
                 raise ValueError("OneCycleLR needs total_steps, or both epochs and steps_per_epoch")
             total_steps = epochs * steps_per_epoch
-        self.total_steps = total_steps
+        vars(self)["total_steps"] = total_steps
         native = _optim.one_cycle_lr(
             optimizer._native,
             _listed(max_lr),
@@ -243,7 +254,7 @@ class SequentialLR(_BuiltIn):
         super().__init__(optimizer, _optim.sequential_lr(optimizer._native, parts, milestones, last_epoch))
 
 
-class ReduceLROnPlateau(LRScheduler):
+class ReduceLROnPlateau(_FixedArguments, LRScheduler):
     """Lowers the rate once a metric has not improved for more than `patience` steps."""
 
     def __init__(
