@@ -2,6 +2,7 @@
 
 #include "nn/functional/common.h"
 #include "rondo/functional_extras.h"
+#include "rondo/math.h"
 
 namespace rondo {
 namespace {
@@ -149,20 +150,8 @@ Tensor normalized_rows(std::string_view op, const Tensor& x, const Shape& normal
 
 Tensor as_row(const Tensor& x) { return x.dim() > 1 ? x.flatten() : x; }
 
-// Its gradient at zero is zero.
-Tensor length_along(const Tensor& x, double p, int axis) {
-  if (p == 1) return sum(abs(x), axis, true);
-  if (std::isinf(p)) return amax(abs(x), axis, true);
-  const Tensor powers = p == 2 ? x * x : where(x == 0, 0, pow(where(x == 0, 1, abs(x)), p));
-  const Tensor total = sum(powers, axis, true);
-  // A GPU may find a subnormal total above zero, and yet its root zero.
-  const Tensor vanishes = total < 0x1p-126;
-  const Tensor positive = where(vanishes, 1, total);
-  return where(vanishes, 0, p == 2 ? sqrt(positive) : pow(positive, 1 / p));
-}
-
 Tensor unit_along(const Tensor& x, double p, int axis, double epsilon) {
-  return x / maximum(length_along(x, p, axis), epsilon);
+  return x / maximum(vector_norm(x, p, Axes{axis}, true), epsilon);
 }
 
 }  // namespace
