@@ -17,9 +17,14 @@ namespace {
 constexpr int64_t kWarpgroupRows = 64;
 constexpr int64_t kWarpgroupOutputs = 128;
 
+struct CooperativeTile {
+  int64_t rows;
+  int64_t outputs;
+};
+
 // A tile, and how a workgroup shares it out.
 struct CooperativeShape {
-  Tile tile;
+  CooperativeTile tile;
   int64_t inner = 0;
   int64_t down = 0, across = 0;  // Subgroups.
   int64_t stages = 0;
@@ -32,7 +37,7 @@ struct CooperativeSide {
   bool transposed = false;
 };
 
-bool leaves_device_idle(const Context& context, const ProductStep& step, Tile tile) {
+bool leaves_device_idle(const Context& context, const ProductStep& step, CooperativeTile tile) {
   int64_t count = 0;
   for (const Segment& segment : step.segments) {
     count += step.batch * ceil_div(step.rows, tile.rows) * ceil_div(zipped_rows(segment), tile.outputs);
@@ -55,7 +60,7 @@ CooperativeShape subgroup_shape(const Context& context, const ProductStep& step)
     size /= 2;
     if (size / subgroups < matrix_size) subgroups /= 2;
   };
-  for (Tile& tile = shape.tile; context.plan.specialized;) {
+  for (CooperativeTile& tile = shape.tile; context.plan.specialized;) {
     const bool too_few = leaves_device_idle(context, step, tile);
     if (tile.rows > m && (tile.rows >= 2 * step.rows || (too_few && tile.rows > tile.outputs))) {
       halve(tile.rows, shape.down, m);
@@ -72,7 +77,7 @@ CooperativeShape subgroup_shape(const Context& context, const ProductStep& step)
 std::optional<CooperativeShape> warpgroup_shape(const Context& context, const ProductStep& step) {
   const Tuning& tuning = context.tuning;
   if (!context.capabilities.warpgroups || tuning.warpgroup_count == 0) return std::nullopt;
-  Tile tile = {tuning.warpgroup_rows, tuning.warpgroup_outputs};
+  CooperativeTile tile = {tuning.warpgroup_rows, tuning.warpgroup_outputs};
   const auto too_large = [&] {
     return context.plan.specialized &&
            (tile.rows >= 2 * step.rows || leaves_device_idle(context, step, tile));
