@@ -131,7 +131,6 @@ Stream::Stream(const Access& access, const View& view, int64_t columns, Context&
 void Stream::plan_runs(const Routines& routines) {
   constexpr int64_t kShort = 12;
   constexpr int64_t kLeastShuffled = 1 << 13;
-  const std::vector<Axis> unfolded = axes_;
   const bool is_short = axes_.size() > 1 && axes_[0].size < kShort;
   int64_t size = 1;
   for (const Axis& axis : axes_) size *= axis.size;
@@ -139,6 +138,7 @@ void Stream::plan_runs(const Routines& routines) {
   const bool is_dense = stride == 0 || stride == 1;
   if (size >= kLeastShuffled && index_limit_ == 0 && !weights_ && (is_short || !is_dense) &&
       std::abs(stride) <= 4) {
+    const std::vector<Axis> unfolded = axes_;
     fold_axes(1024);
     shuffles_ = Shuffles(pattern_, element_bytes_, routines);
     if (shuffles_) return;
