@@ -20,6 +20,8 @@ struct Call {
     Fft,
     Sort,
     ScatterAdd,
+    Legendre,
+    Rings,
     User,
     Host,
   };

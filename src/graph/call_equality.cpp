@@ -6,6 +6,7 @@
 #include "graph/calls/linear_scan.h"
 #include "graph/calls/scatter_add.h"
 #include "graph/calls/sort.h"
+#include "graph/calls/sphere.h"
 #include "graph/calls/user_kernel.h"
 
 namespace rondo::graph {
@@ -37,6 +38,10 @@ bool same_call(const Call& a, const Call& b) {
       return equal_as<Sort>(a, b);
     case Call::Family::ScatterAdd:
       return equal_as<ScatterAdd>(a, b);
+    case Call::Family::Legendre:
+      return equal_as<Legendre>(a, b);
+    case Call::Family::Rings:
+      return equal_as<Rings>(a, b);
     case Call::Family::User:
       return equal_as<UserKernel>(a, b);
     default:

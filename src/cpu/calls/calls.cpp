@@ -22,6 +22,8 @@ std::unique_ptr<Kernel> make_call(const CallStep& step, Context& context) {
     case Family::ScatterAdd:
       return make_scatter_add(step, context);
     case Family::User:
+    case Family::Legendre:
+    case Family::Rings:
     case Family::Host:
       break;
   }

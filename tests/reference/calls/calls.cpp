@@ -22,6 +22,8 @@ std::vector<Array> evaluate_call(const graph::Node& node, const Operands& in, co
     case Family::ScatterAdd:
       return evaluate_scatter_add(node, in, target);
     case Family::User:
+    case Family::Legendre:
+    case Family::Rings:
     case Family::Host:
       break;
   }

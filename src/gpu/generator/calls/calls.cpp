@@ -23,6 +23,8 @@ std::vector<Launch> generate_call(const Context& context, const CallStep& step) 
       return generate_scatter_add(context, step);
     case Family::User:
       return generate_user_kernel(context, step);
+    case Family::Legendre:
+    case Family::Rings:
     case Family::Host:
       break;
   }

@@ -1,0 +1,115 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "rondo/error.h"
+#include "rondo/sphere.h"
+
+// Model files: `init` and `step`, in a part of MATLAB's language (docs/sphere-language.md).
+namespace rondo::sphere {
+
+struct Source {
+  static Source read(const std::string& path);
+
+  std::string name;  // For messages.
+  std::string text;
+};
+
+// A mistake in a file. what() gives the name, line and column, the reason, and the line itself with a mark.
+class SourceError : public Error {
+ public:
+  // Lines and columns count from 1, and columns and the length count characters.
+  SourceError(const Source& source, int64_t line, int64_t column, int64_t length, std::string reason);
+
+  std::string name;
+  int64_t line;
+  int64_t column;
+  int64_t length;
+  std::string reason;
+};
+
+struct Parameter {
+  std::string name;
+  std::optional<double> value;  // The default.
+  std::optional<double> minimum;
+  std::optional<double> maximum;
+  std::string description;
+  bool constant = false;  // It shapes the plan, as a loop's bound does, so a new value compiles again.
+};
+
+using Values = std::map<std::string, double>;
+
+struct Preset {
+  std::string name;
+  Values values;
+};
+
+// What a function's arguments are bound to. Any tensor may have the leading axes of a batch.
+struct Arguments {
+  Grid grid;
+  Device device;
+  Values constants;
+  // A parameter is [] or [batch], a spectrum [..., nlm, 2] and a field [..., nlat, nphi].
+  std::map<std::string, Tensor> scalars;
+  std::map<std::string, Tensor> spectra;
+  std::map<std::string, Tensor> fields;
+  // The field of `randnfun3` for a wavelength, on the surface.
+  std::function<Tensor(double wavelength)> random_field;
+  // A field of standard normal values that is new in each step, for `randn`.
+  std::function<Tensor()> fresh_noise;
+};
+
+// What `init` or `step` returns, by the names of Model::states and Model::fields.
+struct Outputs {
+  std::map<std::string, Tensor> states;
+  std::map<std::string, Tensor> fields;
+};
+
+// A parsed model. Its functions are ordinary tensor code, so they can be compiled and differentiated.
+class Model {
+ public:
+  explicit Model(Source source);
+
+  const Source& source() const;
+  const std::vector<std::string>& states() const;
+  const std::vector<std::string>& fields() const;
+  const std::vector<Parameter>& parameters() const;
+  const std::vector<Preset>& presets() const;
+  // The arguments that are neither states nor parameters, such as `lam`, `noise`, `t` and `gx`.
+  const std::vector<std::string>& inputs() const;
+
+  Outputs init(const Arguments& arguments) const;
+  Outputs step(const Arguments& arguments) const;
+
+ private:
+  struct Parsed;
+  std::shared_ptr<const Parsed> parsed_;
+};
+
+// A parsed file that defines `[gx, gy, gz] = shape(theta, phi, ...)`.
+class Geometry {
+ public:
+  struct Points {
+    std::vector<double> x, y, z;  // [nlat, nphi]
+  };
+
+  explicit Geometry(Source source);
+
+  const Source& source() const;
+  const std::vector<Parameter>& parameters() const;
+
+  // Runs on the host, in f64. Parameters without a value here take their defaults.
+  Points evaluate(const Grid& grid, const Values& values = {}) const;
+
+ private:
+  struct Parsed;
+  std::shared_ptr<const Parsed> parsed_;
+};
+
+}  // namespace rondo::sphere

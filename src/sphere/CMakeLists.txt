@@ -1,0 +1,1 @@
+rondo_layer(sphere rondo_tensor)
