@@ -25,6 +25,13 @@ enum class DType : uint8_t {
   Q4_K,
   Q5_K,
   Q6_K,
+  Q2_K,
+  Q3_K,
+  IQ4_NL,
+  IQ4_XS,
+  MXFP4,
+  TQ1_0,
+  TQ2_0,
 };
 
 // "f32", "q4_k" and so on.

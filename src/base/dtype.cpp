@@ -34,6 +34,13 @@ constexpr auto kTraits = std::to_array<Traits>({
     {"q4_k", 256, 144},
     {"q5_k", 256, 176},
     {"q6_k", 256, 210},
+    {"q2_k", 256, 84},
+    {"q3_k", 256, 110},
+    {"iq4_nl", 32, 18},
+    {"iq4_xs", 256, 136},
+    {"mxfp4", 32, 17},
+    {"tq1_0", 256, 54},
+    {"tq2_0", 256, 66},
 });
 
 const Traits& traits(DType type) { return kTraits.at(static_cast<size_t>(type)); }
