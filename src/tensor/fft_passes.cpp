@@ -26,10 +26,6 @@ bool has_small_factors(int64_t length) {
 
 int64_t longest_pass(const Tensor& x) { return x.device().backend().target().max_fft_length; }
 
-bool fits_one_pass(const Tensor& x, int64_t length) {
-  return length > 1 && length <= longest_pass(x) && has_small_factors(length);
-}
-
 // From [outer, terms, inner, 2] to [outer, result_terms, inner, 2].
 Tensor one_pass(const Tensor& x, int64_t length, int64_t result_terms, bool real, bool inverse, float scale,
                 const FftFactors& factors = {}) {
@@ -124,6 +120,10 @@ Tensor retangled(const Tensor& terms, const Tensor& mirrored, int64_t half, bool
 }
 
 }  // namespace
+
+bool fits_one_pass(const Tensor& x, int64_t length) {
+  return length > 1 && length <= longest_pass(x) && has_small_factors(length);
+}
 
 Tensor complex_transform(const Tensor& x, bool inverse, float scale) {
   if (x.size(1) == 1) return x * scale;

@@ -8,6 +8,9 @@
 // and not empty, and nothing here has a gradient of its own. Each result is multiplied by `scale`.
 namespace rondo {
 
+// Whether one kernel on x's device takes a complex transform of this length.
+bool fits_one_pass(const Tensor& x, int64_t length);
+
 // Along the second axis of [outer, length, inner, 2].
 Tensor complex_transform(const Tensor& x, bool inverse, float scale);
 // [rows, length] to [rows, length / 2 + 1, 2], and back.

@@ -21,9 +21,11 @@ std::vector<Array> evaluate_call(const graph::Node& node, const Operands& in, co
       return evaluate_sort(node, in, target);
     case Family::ScatterAdd:
       return evaluate_scatter_add(node, in, target);
-    case Family::User:
     case Family::Legendre:
+      return evaluate_legendre(node, in, target);
     case Family::Rings:
+      return evaluate_rings(node, in, target);
+    case Family::User:
     case Family::Host:
       break;
   }

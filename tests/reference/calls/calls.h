@@ -15,5 +15,7 @@ std::vector<Array> evaluate_linear_scan(const graph::Node& node, const Operands&
 std::vector<Array> evaluate_fft(const graph::Node& node, const Operands& in, const Target& target);
 std::vector<Array> evaluate_sort(const graph::Node& node, const Operands& in, const Target& target);
 std::vector<Array> evaluate_scatter_add(const graph::Node& node, const Operands& in, const Target& target);
+std::vector<Array> evaluate_legendre(const graph::Node& node, const Operands& in, const Target& target);
+std::vector<Array> evaluate_rings(const graph::Node& node, const Operands& in, const Target& target);
 
 }  // namespace rondo::reference
