@@ -150,6 +150,8 @@ struct AttentionRoutines {
 
 struct DenseAttentionRoutines;
 struct FourierRoutines;
+struct LegendreRoutines;
+struct RingRoutines;
 
 struct Routines {
   const char* name;
@@ -157,6 +159,8 @@ struct Routines {
   const TileRoutines& tiles;
   const QuantizedRoutines& quantized;
   const FourierRoutines& fourier;
+  const LegendreRoutines& legendre;
+  const RingRoutines& rings;
   const DenseRoutines& dense;
   const AttentionRoutines& attention;
   const DenseAttentionRoutines& dense_attention;

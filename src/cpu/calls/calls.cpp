@@ -21,9 +21,11 @@ std::unique_ptr<Kernel> make_call(const CallStep& step, Context& context) {
       return make_sort(step, context);
     case Family::ScatterAdd:
       return make_scatter_add(step, context);
-    case Family::User:
     case Family::Legendre:
+      return make_legendre(step, context);
     case Family::Rings:
+      return make_rings(step, context);
+    case Family::User:
     case Family::Host:
       break;
   }

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "cpu/simd/lane_rows.h"
 #include "cpu/simd/vectors.h"
 
 RONDO_SIMD_BEGIN
@@ -228,42 +229,14 @@ void multiply_batch(const FourierFactors& factors, int64_t count, const int32_t*
 
 // Filling and emptying a batch.
 
-// Each 128 bits of a vector, from four floats of every fourth row.
-template <typename D>
-HWY_INLINE hn::Vec<D> load_fourth_rows(D d, const float* const* rows, int64_t at) {
-  if constexpr (MaxLanes(D()) == 4) {
-    return LoadU(d, rows[0] + at);
-  } else {
-    const hn::Half<D> half;
-    return Combine(d, load_fourth_rows(half, rows + MaxLanes(half), at), load_fourth_rows(half, rows, at));
-  }
-}
-
-template <typename V>
-HWY_INLINE void store_fourth_rows(V v, float* const* rows, int64_t at) {
-  if constexpr (sizeof(V) == sizeof(FourFloats)) {
-    StoreU(v, kFour, rows[0] + at);
-  } else {
-    const hn::Half<hn::DFromV<V>> half;
-    store_fourth_rows(UpperHalf(half, v), rows + MaxLanes(half), at);
-    store_fourth_rows(LowerHalf(half, v), rows, at);
-  }
-}
-
-// Spare lanes repeat the last row, so storing them changes nothing.
-
 void load_signal_rows(Strided<const float> from, int64_t signals, int64_t count, const int32_t* places,
                       float* batch) {
   const Terms terms = terms_of(batch);
-  const float* rows[kLanes];
-  for (int64_t lane = 0; lane < kLanes; ++lane)
-    rows[lane] = from.data + HWY_MIN(lane, signals - 1) * from.row_stride;
+  const LaneRows<const float> rows(from, signals);
   int64_t j = 0;
   for (; j + 2 <= count; j += 2) {
     Floats v[4];
-    RONDO_UNROLL
-    for (int i = 0; i < 4; ++i) v[i] = load_fourth_rows(kF32, rows + i, 2 * j);
-    transpose4(v[0], v[1], v[2], v[3]);
+    rows.load(2 * j, v);
     terms.set(places[j], {v[0], v[1]});
     terms.set(places[j + 1], {v[2], v[3]});
   }
@@ -274,17 +247,13 @@ void load_signal_rows(Strided<const float> from, int64_t signals, int64_t count,
 }
 
 void store_signal_rows(const float* batch, int64_t signals, int64_t count, float scale, Strided<float> to) {
-  float* rows[kLanes];
-  for (int64_t lane = 0; lane < kLanes; ++lane)
-    rows[lane] = to.data + HWY_MIN(lane, signals - 1) * to.row_stride;
+  const LaneRows<float> rows(to, signals);
   int64_t j = 0;
   for (; j + 2 <= count; j += 2, batch += 2 * kTermFloats) {
     Floats v[4];
     RONDO_UNROLL
     for (int i = 0; i < 4; ++i) v[i] = Mul(LoadU(kF32, batch + i * kLanes), splat(scale));
-    transpose4(v[0], v[1], v[2], v[3]);
-    RONDO_UNROLL
-    for (int i = 0; i < 4; ++i) store_fourth_rows(v[i], rows + i, 2 * j);
+    rows.store(2 * j, v);
   }
   for (int64_t lane = 0; j < count && lane < signals; ++lane) {
     rows[lane][2 * j] = batch[lane] * scale;

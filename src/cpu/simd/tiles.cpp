@@ -392,6 +392,8 @@ const Routines kRoutines = {HWY_TARGET == HWY_AVX3    ? "avx512"
                             kTileRoutines,
                             kQuantizedRoutines,
                             kFourierRoutines,
+                            kLegendreRoutines,
+                            kRingRoutines,
                             kDenseRoutines,
                             kAttentionRoutines,
                             kDenseAttentionRoutines};

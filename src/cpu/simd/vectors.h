@@ -44,6 +44,8 @@ namespace hn = hwy::HWY_NAMESPACE;
 extern const TileRoutines kTileRoutines;
 extern const QuantizedRoutines kQuantizedRoutines;
 extern const FourierRoutines kFourierRoutines;
+extern const LegendreRoutines kLegendreRoutines;
+extern const RingRoutines kRingRoutines;
 extern const DenseRoutines kDenseRoutines;
 extern const AttentionRoutines kAttentionRoutines;
 extern const DenseAttentionRoutines kDenseAttentionRoutines;
