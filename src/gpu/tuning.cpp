@@ -39,6 +39,8 @@ constexpr auto kFields = std::to_array<TuningField>({
     {"attention_subgroups", &Tuning::attention_subgroups},
     {"attention_tile_keys", &Tuning::attention_tile_keys},
     {"attention_stages", &Tuning::attention_stages},
+    {"legendre_load", &Tuning::legendre_load},
+    {"legendre_threads", &Tuning::legendre_threads},
 });
 
 // Both measured on an H100.

@@ -55,6 +55,11 @@ struct Tuning {
   int attention_subgroups = 0;
   int attention_tile_keys = 0;
   int attention_stages = 0;
+
+  // Of Legendre transforms. With more pairs of latitudes than the load for each multiprocessor, over all
+  // orders and fields, a thread takes more of them.
+  int legendre_load = 256;
+  int legendre_threads = 128;  // In a workgroup of a synthesis, at most.
 };
 
 using TuningField = std::pair<std::string_view, int Tuning::*>;

@@ -182,6 +182,8 @@ void validate_tuning(const Tuning& tuning, const Capabilities& capabilities) {
   validate_matmul(tuning, capabilities);
   validate_tiled(tuning);
   validate_attention(tuning, capabilities);
+  Rules(tuning).between(&Tuning::legendre_load, 1, kMaxValue);
+  Rules(tuning).power_of_two(&Tuning::legendre_threads, 32, 1024);
 }
 
 Tuning with_settings(Tuning tuning, std::string_view settings, const Capabilities& capabilities) {

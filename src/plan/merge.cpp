@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "graph/calls/sphere.h"
 #include "plan/expr_edit.h"
 #include "plan/reductions.h"
 
@@ -81,6 +82,13 @@ std::optional<std::vector<Expr*>> links(Step& host, Step& guest) {
     }
   }
   return linked;
+}
+
+// Whether a result's expression may load what an earlier one stores at the same position.
+bool evaluates_results_in_order(const Step& step) {
+  const auto* call = std::get_if<CallStep>(&step.work);
+  return call != nullptr && call->call->family == graph::Call::Family::Rings &&
+         call->parameters<graph::Rings>().analyses == 0;
 }
 
 // Makes one segment of two, and returns its expression.
@@ -238,12 +246,14 @@ class Merger {
 
   bool absorb_epilogue(Task& host, Task& guest) {
     const auto found = links(host.step, guest.step);
+    const bool in_order = evaluates_results_in_order(host.step);
     const size_t most = std::holds_alternative<ProductStep>(host.step.work) ? 2 : 1;
-    if (!found || found->empty() || found->size() > most) return false;
+    if (!found || found->empty() || (found->size() > most && !in_order)) return false;
     Step both = host.step;
     const std::vector<Expr*> linked = *links(both, guest.step);
-    Expr* after =
-        linked.size() == 1 ? linked[0] : zip(std::get<ProductStep>(both.work), linked[0], linked[1]);
+    Expr* after = linked.size() == 1 || in_order
+                      ? linked.back()
+                      : zip(std::get<ProductStep>(both.work), linked[0], linked[1]);
     const Expr& next = *sole_expression(guest.step);
     if (after == nullptr || after->code.size() + next.code.size() > kLongestMerge) return false;
     append(*after, next, true);

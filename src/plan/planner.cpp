@@ -13,6 +13,7 @@
 #include "plan/overwrite.h"
 #include "plan/rounding.h"
 #include "plan/schedule.h"
+#include "plan/transforms.h"
 
 namespace rondo::planner {
 namespace {
@@ -41,10 +42,12 @@ Planned make_plan(std::span<const Output> outputs, const Target& target, bool sp
 
   FlatGraph flat = lower(roots, outputs, target, specialized);
   Schedule schedule = make_schedule(fuse(flat, target, specialized), flat);
+  if (specialized) batch_transforms(schedule, target);
   merge_tasks(schedule, target, specialized);
   for (Task& task : schedule.tasks) {
     for (Expr* expr : expressions(task.step)) tidy(*expr, schedule.buffers);
   }
+  if (specialized) join_rings(schedule, target);
   if (specialized) overwrite_temporaries(schedule);
 
   Planned planned;

@@ -41,6 +41,7 @@ class DeviceTest : public testing::TestWithParam<TestDevice> {
   // sweep is only eager, and checks take the two in turn: the one natively, the other at the least limits.
   void check(const Case& test_case);
   void sweep(const Case& test_case);
+  void compiled(const Case& test_case) { run(test_case, Modes::Compiled); }
   // A sweep whose cases each need a kernel of their own. A software renderer runs every other one natively,
   // and the rest at the least limits.
   void share(const Case& test_case);

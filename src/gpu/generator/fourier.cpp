@@ -10,11 +10,13 @@
 
 namespace rondo::gpu {
 
+constexpr int kMostFourierThreads = 512;
+
 FourierLayout::FourierLayout(const Context& context, int64_t terms, int64_t count, bool are_interleaved)
     : length(terms), interleaved(are_interleaved) {
   const Capabilities& capabilities = context.capabilities;
   const int64_t butterflies = length / graph::fft_radices(length).front();
-  const int64_t most_threads = std::min(512, capabilities.max_threads);
+  const int64_t most_threads = std::min(kMostFourierThreads, capabilities.max_threads);
   // Eight interleaved signals make accesses of 64 bytes.
   signals = std::max<int64_t>(std::min<int64_t>(256, most_threads) / butterflies, interleaved ? 8 : 1);
   if (context.plan.specialized) {
@@ -24,6 +26,17 @@ FourierLayout::FourierLayout(const Context& context, int64_t terms, int64_t coun
   signals = std::min(signals, capabilities.shared_bytes / 8 / length);
   if (interleaved) signals = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(signals)));
   team = ceil_div(butterflies, ceil_div(butterflies, most_threads / signals));
+}
+
+FourierLayout FourierLayout::within_workgroup(const Context& context, int64_t length, int64_t count) {
+  FourierLayout layout(context, length, count, false);
+  const int64_t butterflies = length / graph::fft_radices(length).front();
+  const int64_t most_threads = std::min(kMostFourierThreads, context.capabilities.max_threads);
+  const int64_t fitting =
+      std::min(context.capabilities.shared_bytes / 8 / length, most_threads / butterflies);
+  layout.signals = ceil_div(count, ceil_div(count, std::max<int64_t>(fitting, 1)));
+  layout.team = ceil_div(butterflies, ceil_div(butterflies, most_threads / layout.signals));
+  return layout;
 }
 
 void FourierLayout::declare(KernelWriter& kernel) const {

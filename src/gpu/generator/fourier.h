@@ -12,6 +12,9 @@ struct FourierLayout {
   // memory.
   FourierLayout(const Context& context, int64_t length, int64_t count, bool interleaved);
 
+  // For a workgroup that transforms `count` signals of its own, as many at once as fit.
+  static FourierLayout within_workgroup(const Context& context, int64_t length, int64_t count);
+
   int64_t threads() const { return signals * team; }
 
   // Fills the module's constants, and declares `Stages`, which implements IStages.

@@ -48,8 +48,8 @@ struct Legendre : Call {
 // The inputs are the twiddles of a complex Fft of that length, the operands of the syntheses, and those of
 // the analyses. All are computed, and each has a fused result.
 //
-// Only the planner makes a call of both kinds (plan/transforms.h). Its analyses may read what its syntheses
-// store, but only at the same item and point.
+// Only the planner makes a call with several operands (plan/transforms.h). What a synthesis stores at a point
+// may be loaded, at that point, by the results of later syntheses and by the inputs of the analyses.
 struct Rings : Call {
   static constexpr size_t kTables = 1;
 

@@ -24,7 +24,9 @@ std::vector<Launch> generate_call(const Context& context, const CallStep& step) 
     case Family::User:
       return generate_user_kernel(context, step);
     case Family::Legendre:
+      return generate_legendre(context, step);
     case Family::Rings:
+      return generate_rings(context, step);
     case Family::Host:
       break;
   }
