@@ -1,5 +1,6 @@
 #include "cli/line_editor.h"
 
+#include <termios.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -27,6 +28,22 @@ unsigned char insert_paste(EditLine* editor, wint_t /*key*/) {
   text.resize(text.size() - kPasteEnd.size());
   el_winsertstr(editor, text.c_str());
   return CC_REFRESH;
+}
+
+unsigned char abandon_line(EditLine* editor, wint_t /*key*/) {
+  void* abandoned = nullptr;
+  el_get(editor, EL_CLIENTDATA, &abandoned);
+  *static_cast<bool*>(abandoned) = true;
+  return CC_EOF;
+}
+
+// A signal that came between two of libedit's reads would be lost, whereas a key waits to be read. libedit
+// restores the terminal after each line.
+void make_ctrl_c_a_key() {
+  termios settings = {};
+  if (tcgetattr(STDIN_FILENO, &settings) != 0) return;
+  settings.c_cc[VINTR] = _POSIX_VDISABLE;
+  tcsetattr(STDIN_FILENO, TCSANOW, &settings);
 }
 
 const char* first_prompt(EditLine* /*editor*/) { return "> "; }
@@ -58,6 +75,9 @@ LineEditor::LineEditor()
   el_set(editor_.get(), EL_BIND, "\\e[1;5C", "em-next-word", nullptr);
   el_wset(editor_.get(), EL_ADDFN, L"insert-paste", L"Insert pasted text", insert_paste);
   el_wset(editor_.get(), EL_BIND, kPasteBegin, L"insert-paste", nullptr);
+  el_set(editor_.get(), EL_CLIENTDATA, &abandoned_);
+  el_wset(editor_.get(), EL_ADDFN, L"abandon-line", L"Drop the line", abandon_line);
+  el_wset(editor_.get(), EL_BIND, L"^C", L"abandon-line", nullptr);
   el_source(editor_.get(), nullptr);
 }
 
@@ -73,10 +93,12 @@ std::optional<std::string> LineEditor::read() {
     el_set(editor_.get(), EL_PROMPT, prompt);
     // libedit would show the prompt first, and keys typed just then would be echoed twice.
     el_set(editor_.get(), EL_PREP_TERM, 1);
+    make_ctrl_c_a_key();
+    abandoned_ = false;
     show(kMarkPastes);
     int size = 0;
     const char* line = el_gets(editor_.get(), &size);
-    const bool interrupted = size < 0 && errno == EINTR;
+    const bool interrupted = abandoned_ || (size < 0 && errno == EINTR);
     show(kStopMarkingPastes);
     if (line == nullptr) {
       show("\n");

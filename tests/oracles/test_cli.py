@@ -424,10 +424,12 @@ def test_ctrl_c_stops_the_answer_but_not_the_chat(chat):
     terminal.type("\x03")
     assert "interrupted" in terminal.prompt()
 
-    terminal.type("never sent")
-    terminal.until("sent")
-    terminal.type("\x03")
-    assert "answer:" not in terminal.prompt()
+    # Now and then, the key arrives between the editor's echo and its next read.
+    for _ in range(200):
+        terminal.type("never sent")
+        terminal.until("sent")
+        terminal.type("\x03")
+        assert "answer:" not in terminal.prompt()
 
     terminal.type("1, 2, 3, 4, 5, 6,\r")
     terminal.until("8, 9")
