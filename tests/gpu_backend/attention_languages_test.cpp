@@ -1,11 +1,8 @@
 #include <gmock/gmock.h>
 
-#include "base/parallel.h"
-#include "gpu/drivers/cuda/nvrtc.h"
-#include "gpu_backend/fake_driver.h"
+#include "gpu_backend/with_nvrtc.h"
 #include "rondo/attention.h"
 #include "rondo/autograd.h"
-#include "rondo/error.h"
 #include "rondo/program.h"
 
 namespace rondo::gpu {
@@ -54,14 +51,7 @@ TEST(AttentionLanguages, Bf16AndWideSubgroupsCompileToSpirv) {
 }
 
 // Before compute capability 8.0, matrices take no bf16.
-TEST(AttentionLanguages, CompilesWithNvrtc) {
-#ifdef RONDO_HAS_CUDA
-  cuda::NvrtcLibrary nvrtc;
-  try {
-    nvrtc = cuda::find_nvrtc(13);
-  } catch (const Error& error) {
-    GTEST_SKIP() << error.what();
-  }
+TEST_F(WithNvrtc, AttentionKernelsCompile) {
   for (const int architecture : {75, 80}) {
     const bool has_bf16 = architecture >= 80;
     const FakeDriver::Notes notes = attention_kernels({.language = Language::Cuda,
@@ -76,19 +66,10 @@ TEST(AttentionLanguages, CompilesWithNvrtc) {
                                                        .matrix_shape = {16, 16, 16},
                                                        .bf16_matrices = has_bf16},
                                                       DType::BF16);
-    const auto [first, end] =
-        notes.code.equal_range(has_bf16 ? "dense_attention_cooperative" : "dense_attention_tiled");
-    const std::vector<std::pair<std::string, std::string>> kernels(first, end);
-    ASSERT_EQ(kernels.size(), 3) << architecture;
-    cuda::CubinCompiler compiler(nvrtc, architecture);
-    parallel_for(std::ssize(kernels), [&](int64_t i) {
-      const auto& [name, code] = kernels[i];
-      EXPECT_FALSE(compiler.compile(name, code, notes.shapes.at(code)).empty());
-    });
+    const std::string family = has_bf16 ? "dense_attention_cooperative" : "dense_attention_tiled";
+    ASSERT_EQ(notes.code.count(family), 3) << architecture;
+    expect_to_compile(notes, architecture, family);
   }
-#else
-  GTEST_SKIP() << "this build has no CUDA back end";
-#endif
 }
 
 }  // namespace

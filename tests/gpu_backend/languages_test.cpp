@@ -2,10 +2,7 @@
 
 #include <set>
 
-#include "base/parallel.h"
-#include "gpu/drivers/cuda/nvrtc.h"
-#include "gpu_backend/fake_driver.h"
-#include "rondo/error.h"
+#include "gpu_backend/with_nvrtc.h"
 #include "rondo/ops.h"
 #include "rondo/program.h"
 
@@ -82,17 +79,10 @@ TEST(Languages, WideSubgroupsAndLargeMatricesCompileToSpirv) {
 }
 
 // The parameter is ten times the compute capability.
-class Cuda : public testing::TestWithParam<int> {};
+class Cuda : public WithNvrtc, public testing::WithParamInterface<int> {};
 INSTANTIATE_TEST_SUITE_P(Languages, Cuda, testing::Values(75, 90), testing::PrintToStringParamName());
 
 TEST_P(Cuda, EveryFamilyCompilesWithNvrtc) {
-#ifdef RONDO_HAS_CUDA
-  cuda::NvrtcLibrary nvrtc;
-  try {
-    nvrtc = cuda::find_nvrtc(13);
-  } catch (const Error& error) {
-    GTEST_SKIP() << error.what();
-  }
   const bool hopper = GetParam() == 90;
   FakeDriver::Notes notes;
   prepare_every_family(fake_device({.language = Language::Cuda,
@@ -106,25 +96,18 @@ TEST_P(Cuda, EveryFamilyCompilesWithNvrtc) {
                                     .int8_dot = true,
                                     .coherent_access = true,
                                     .matrix_shape = {16, 16, 16},
+                                    .warpgroups = hopper,
                                     .dependent_launch = hopper,
                                     .multiprocessors = hopper ? 132 : 40},
                                    notes));
   EXPECT_THAT(families(notes), testing::IsSupersetOf({"attention_decode", "map", "matvec", "row", "sample"}));
 
-  cuda::CubinCompiler compiler(nvrtc, GetParam());
-  const std::vector<std::pair<std::string, std::string>> kernels(notes.code.begin(), notes.code.end());
-  parallel_for(std::ssize(kernels), [&](int64_t i) {
-    const auto& [name, code] = kernels[i];
+  for (const auto& [name, code] : notes.code) {
     // The driver passes one struct by value, and on Hopper orders nothing unless the kernel waits.
     EXPECT_TRUE(code.find("void main_0(Arguments_0 a_") != std::string::npos) << name;
     EXPECT_EQ(code.find("griddepcontrol.wait") != std::string::npos, hopper) << name;
-    const std::vector<std::byte> cubin = compiler.compile(name, code, notes.shapes.at(code));
-    const std::string_view text(reinterpret_cast<const char*>(cubin.data()), cubin.size());
-    EXPECT_TRUE(text.find(cuda::entry_name(name)) != std::string_view::npos) << name;
-  });
-#else
-  GTEST_SKIP() << "this build has no CUDA back end";
-#endif
+  }
+  expect_to_compile(notes, GetParam());
 }
 
 }  // namespace

@@ -2,10 +2,7 @@
 
 #include <map>
 
-#include "base/parallel.h"
-#include "gpu/drivers/cuda/nvrtc.h"
-#include "gpu_backend/fake_driver.h"
-#include "rondo/error.h"
+#include "gpu_backend/with_nvrtc.h"
 #include "rondo/fft.h"
 #include "rondo/ops.h"
 #include "rondo/program.h"
@@ -43,34 +40,10 @@ TEST(SignalLanguages, CompileToBaselineWgsl) {
   }
 }
 
-TEST(SignalLanguages, CompileWithNvrtc) {
-#ifdef RONDO_HAS_CUDA
-  cuda::NvrtcLibrary nvrtc;
-  try {
-    nvrtc = cuda::find_nvrtc(13);
-  } catch (const Error& error) {
-    GTEST_SKIP() << error.what();
-  }
+TEST_F(WithNvrtc, SignalKernelsCompile) {
   FakeDriver::Notes notes;
-  EXPECT_THAT(prepare_signal_kernels({.language = Language::Cuda,
-                                      .max_threads = 1024,
-                                      .shared_bytes = 48 << 10,
-                                      .argument_bytes = 1024,
-                                      .subgroup_size = 32,
-                                      .narrow_storage = true,
-                                      .dependent_launch = true,
-                                      .multiprocessors = 132},
-                                     notes),
-              kSignalFamilies);
-  cuda::CubinCompiler compiler(nvrtc, 90);
-  const std::vector<std::pair<std::string, std::string>> kernels(notes.code.begin(), notes.code.end());
-  parallel_for(std::ssize(kernels), [&](int64_t i) {
-    const auto& [name, code] = kernels[i];
-    EXPECT_FALSE(compiler.compile(name, code, notes.shapes.at(code)).empty()) << name;
-  });
-#else
-  GTEST_SKIP() << "this build has no CUDA back end";
-#endif
+  EXPECT_THAT(prepare_signal_kernels(kPlainHopper, notes), kSignalFamilies);
+  expect_to_compile(notes, 90);
 }
 
 }  // namespace
