@@ -7,7 +7,7 @@ __exported import legendre;
 
 static const uint kValues = 2 * kBlock;  // Of a block: a real and an imaginary part for each degree.
 static const uint kSlices = kThreads / kValues;
-static const uint kPitch = kThreads + 4;  // The padding spreads the rows over the banks.
+static const uint kPitch = kThreads + 1;  // The padding spreads the rows over the banks.
 
 groupshared float2 duo_factors[kSegment * kDuos];
 groupshared float thread_sums[kValues * kPitch];
@@ -22,16 +22,18 @@ void add_slices(float4 sums[kDuos], uint block_in_segment, uint thread) {
   barrier();
   let first = thread % kValues * kPitch + thread / kValues * kValues;
   var total = float4(0);
-  UNROLL for (uint i = 0; i < kValues; i += 4) {
-    let at = first + i;
-    total += float4(thread_sums[at], thread_sums[at + 1], thread_sums[at + 2], thread_sums[at + 3]);
+  UNROLL for (uint at = 0; at < kValues; at += 4) {
+    [ForceUnroll] for (uint i = 0; i < 4; i++) total[i] += thread_sums[first + at + i];
   }
   slice_sums[block_in_segment * kThreads + thread] = (total.x + total.y) + (total.z + total.w);
 }
 
-void store_segment<Spectra : IOperands>(Order order, Spectra spectra, uint field, uint first_block, uint thread) {
+void store_segment<Spectra : IOperands>(Order order, Spectra spectra, uint field, uint first_block,
+                                        uint thread) {
   let degrees = min(kSegment * kBlock, order.degrees() - first_block * kBlock);
-  for (uint i = thread; i < degrees; i += kThreads) {
+  UNROLL for (uint start = 0; start < kSegment * kBlock; start += kThreads) {
+    let i = start + thread;
+    if (i >= degrees) break;
     let j = first_block * kBlock + i;
     let scales = order.scales(j / 2);
     var total = float2(0);
@@ -44,8 +46,8 @@ void store_segment<Spectra : IOperands>(Order order, Spectra spectra, uint field
   }
 }
 
-public void analyse<Terms : IOperands, Spectra : IOperands>(Order order, Terms terms, Spectra spectra, uint field,
-                                                            uint thread) {
+public void analyse<Terms : IOperands, Spectra : IOperands>(Order order, Terms terms, Spectra spectra,
+                                                            uint field, uint thread) {
   Recurrence recurrences[kPairs];
   float4 folded[kPairs];  // Weighted: north plus south for even degrees, then north minus south for odd ones.
   var joins = order.blocks();
@@ -59,7 +61,10 @@ public void analyse<Terms : IOperands, Spectra : IOperands>(Order order, Terms t
 
   for (uint first = 0; first < order.blocks(); first += kSegment) {
     let blocks = min(kSegment, order.blocks() - first);
-    for (uint i = thread; i < blocks * kDuos; i += kThreads) duo_factors[i] = order.factors(first * kDuos + i);
+    UNROLL for (uint start = 0; start < kSegment * kDuos; start += kThreads) {
+      let i = start + thread;
+      if (i < blocks * kDuos) duo_factors[i] = order.factors(first * kDuos + i);
+    }
     barrier();
     for (uint b = 0; b < blocks; b++) {
       float4 sums[kDuos] = {};

@@ -1,5 +1,5 @@
-// From spectra to the Fourier terms of rings. Even and odd degrees are summed apart: their sum is the northern
-// ring's term, and their difference the southern one's.
+// From spectra to the Fourier terms of rings. Even and odd degrees are summed apart: their sum is the
+// northern ring's term, and their difference the southern one's.
 module legendre_synthesis;
 
 __exported import legendre;
@@ -7,7 +7,7 @@ __exported import legendre;
 public extern static const uint kFields;  // That share a workgroup, and so its recurrences.
 
 groupshared float2 duo_factors[kSegment * kDuos];
-groupshared float4 duo_coefficients[kSegment * kDuos * kFields];  // Scaled: the even degree's, then the odd's.
+groupshared float4 duo_coefficients[kSegment * kDuos * kFields];  // Scaled: the even degree's come first.
 
 void stage_segment<Spectra : IOperands>(Order order, Spectra spectra, uint first_field, uint first_block,
                                         uint thread) {
@@ -29,7 +29,8 @@ void stage_segment<Spectra : IOperands>(Order order, Spectra spectra, uint first
 
 // The workgroup takes kThreads * kPairs pairs from `first_pair`.
 public void synthesise<Spectra : IOperands, Terms : IOperands>(Order order, Spectra spectra, Terms terms,
-                                                               uint first_field, uint first_pair, uint thread) {
+                                                               uint first_field, uint first_pair,
+                                                               uint thread) {
   let own = first_pair + thread * kPairs;
   Recurrence recurrences[kPairs];
   float cosines[kPairs];
@@ -64,8 +65,9 @@ public void synthesise<Spectra : IOperands, Terms : IOperands>(Order order, Spec
       let field = first_field + f;
       let even = sums[p][f].xy;
       let odd = sums[p][f].zw * cosines[p];
+      let rings = float4(even + odd, even - odd);
       if (own + p < order.pairs)
-        terms.evaluate(field / order.batch, order.terms_row(field, own + p), 0, float4(even + odd, even - odd));
+        terms.evaluate(field / order.batch, order.terms_row(field, own + p), 0, rings);
     }
   }
 }

@@ -40,7 +40,9 @@ public struct RingPair {
   uint2 field_rows() { return 2 * item * pairs + uint2(pair, 2 * pairs - 1 - pair); }
 
   void load_terms<Terms : IOperands>(Terms terms, uint first) {
-    for (uint m = thread; m <= lmax; m += kThreads) {
+    for (uint start = 0; start <= lmax; start += kThreads) {
+      let m = start + thread;
+      if (m > lmax) break;
       UNROLL for (uint s = 0; s < kSignals && first + s < Terms.kCount; s++) {
         let t = terms.evaluate(first + s, terms_row(m), 0, float4(0));
         slot(s).write(m, m == 0 ? t.xz : float2(t.x - t.w, t.z + t.y));
@@ -50,7 +52,9 @@ public struct RingPair {
   }
 
   void store_terms<Terms : IOperands>(Terms terms, uint first) {
-    for (uint m = thread; m <= lmax; m += kThreads) {
+    for (uint start = 0; start <= lmax; start += kThreads) {
+      let m = start + thread;
+      if (m > lmax) break;
       UNROLL for (uint s = 0; s < kSignals && first + s < Terms.kCount; s++) {
         let z = slot(s).read(m);
         let mirror = slot(s).read(m == 0 ? 0 : kLength - m);
@@ -61,16 +65,21 @@ public struct RingPair {
   }
 
   void load_fields<Fields : IOperands>(Fields fields, uint first) {
-    for (uint column = 4 * thread; column < kLength; column += 4 * kThreads) {
+    for (uint start = 0; start < kLength; start += 4 * kThreads) {
+      let column = start + 4 * thread;
+      if (kLength % (4 * kThreads) != 0 && column >= kLength) break;
       UNROLL for (uint s = 0; s < kSignals && first + s < Fields.kCount; s++) {
         let rings = fields.evaluate_rows(first + s, field_rows(), column, Pair());
-        [ForceUnroll] for (uint i = 0; i < 4; i++) slot(s).write(column + i, float2(rings.first[i], rings.second[i]));
+        [ForceUnroll] for (uint i = 0; i < 4; i++)
+          slot(s).write(column + i, float2(rings.first[i], rings.second[i]));
       }
     }
   }
 
   void store_fields<Fields : IOperands>(Fields fields, uint first) {
-    for (uint column = 4 * thread; column < kLength; column += 4 * kThreads) {
+    for (uint start = 0; start < kLength; start += 4 * kThreads) {
+      let column = start + 4 * thread;
+      if (kLength % (4 * kThreads) != 0 && column >= kLength) break;
       UNROLL for (uint s = 0; s < kSignals && first + s < Fields.kCount; s++) {
         var rings = Pair();
         [ForceUnroll] for (uint i = 0; i < 4; i++) {

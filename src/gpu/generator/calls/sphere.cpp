@@ -46,12 +46,17 @@ int64_t power_of_two_above(int64_t value) {
   return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(value)));
 }
 
+// How many times over the device would be filled by a thread for each pair, order and field.
+int64_t legendre_surplus(const Context& context, const graph::Legendre& call, int64_t fields) {
+  return fields * call.pairs * (call.lmax + 1) / context.tuning.multiprocessors /
+         context.tuning.legendre_load;
+}
+
 Launch legendre_synthesis(const Context& context, const CallStep& step) {
   const auto& call = step.parameters<graph::Legendre>();
   const int64_t fields = call.batch * std::ssize(step.results);
   // More work for each thread saves instructions, but only pays once there are threads to spare.
-  const int64_t spare = fields * call.pairs * (call.lmax + 1) /
-                        (int64_t{context.tuning.multiprocessors} * context.tuning.legendre_load);
+  const int64_t spare = legendre_surplus(context, call, fields);
   const int64_t together = spare >= 4 && fields % 2 == 0 ? 2 : 1;
   const int64_t each = std::min<int64_t>(spare >= 4 * together ? 4
                                          : spare >= 2          ? 2
@@ -83,12 +88,11 @@ Launch legendre_analysis(const Context& context, const CallStep& step) {
   const auto& call = step.parameters<graph::Legendre>();
   const int64_t fields = call.batch * std::ssize(step.results);
   const auto shared_bytes = [](int64_t threads, int64_t blocks) {
-    return 4 * (2 * graph::kLegendreBlock * (threads + 4) + blocks * (threads + graph::kLegendreBlock));
+    return 4 * (2 * graph::kLegendreBlock * (threads + 1) + blocks * (threads + graph::kLegendreBlock));
   };
   // Adding up the threads' sums costs as much as one pair does, so each takes several. Beyond 8, they would
   // not fit in registers.
-  const int64_t spare = fields * call.pairs * (call.lmax + 1) /
-                        (int64_t{context.tuning.multiprocessors} * context.tuning.legendre_load);
+  const int64_t spare = legendre_surplus(context, call, fields);
   const int64_t wanted = std::clamp<int64_t>(2 * spare, 2, 8);
   int64_t threads = std::clamp<int64_t>(power_of_two_above(ceil_div(call.pairs, wanted)), 32, 256);
   constexpr int64_t kLeastBlocks = 8, kMostBlocks = 16;
