@@ -15,7 +15,7 @@ std::string_view character_at(std::string_view text, size_t at) {
 }
 std::string_view character_before(std::string_view text, size_t end) {
   size_t begin = end;
-  while (begin > 0 && (text[--begin] & 0xC0) == 0x80) {
+  while (begin > 0 && utf8::continues(text[--begin])) {
   }
   return text.substr(begin, end - begin);
 }
@@ -26,7 +26,7 @@ bool is_space(std::string_view character) {
 }
 
 bool is_word(std::string_view character) {
-  static const Regex kWord(R"([\p{Alphabetic}\p{M}\p{Nd}\p{Pc}\p{Join_Control}])");
+  static const Regex kWord("[" + std::string(kWordClass) + "]");
   return kWord.find(character).has_value();
 }
 

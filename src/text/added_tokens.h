@@ -10,7 +10,7 @@
 
 namespace rondo {
 
-// A token that is cut out of the text before BPE sees it.
+// A token that is cut out of the text before it is split into words.
 struct AddedToken {
   int32_t id = 0;
   std::string content;

@@ -5,19 +5,13 @@
 #include <utility>
 
 #include "base/fail.h"
-#include "text/spelling.h"
 #include "text/utf8.h"
 
 namespace rondo {
 
 Bpe::Bpe(Vocabulary vocabulary, Options options)
     : vocabulary_(std::move(vocabulary)), options_(options), first_merge_(vocabulary_.size(), kNone) {
-  byte_tokens_.fill(kNone);
-  if (!options_.byte_fallback) return;
-  for (int byte = 0; byte < 256; ++byte) {
-    byte_tokens_[byte] = vocabulary_.find(byte_token_name(byte)).value_or(kNone);
-    if (byte_tokens_[byte] != kNone) vocabulary_.set_kind(byte_tokens_[byte], TokenKind::Byte);
-  }
+  if (options_.byte_fallback) byte_tokens_ = ByteTokens(vocabulary_);
 }
 
 void Bpe::reserve_merges(size_t count) { merges_.reserve(count); }
@@ -73,10 +67,6 @@ std::optional<uint32_t> Bpe::rank(int32_t token, uint32_t left_size) const {
   return std::nullopt;
 }
 
-bool Bpe::has_byte_tokens(std::string_view character) const {
-  return std::ranges::none_of(character, [&](unsigned char byte) { return byte_tokens_[byte] == kNone; });
-}
-
 // Makes a symbol of each character. Returns the word without the characters that become nothing.
 std::string_view Bpe::split_characters(std::string_view word, Scratch& scratch) const {
   if (scratch.symbols.size() < word.size()) scratch.symbols.resize(word.size());
@@ -86,7 +76,7 @@ std::string_view Bpe::split_characters(std::string_view word, Scratch& scratch) 
     const std::string_view character = word.substr(0, utf8::length(word[0]));
     word.remove_prefix(character.size());
     const int32_t token = find_normal(character);
-    if (token == kNone && !options_.unknown && !has_byte_tokens(character)) continue;
+    if (token == kNone && !options_.unknown && !byte_tokens_.cover(character)) continue;
     const auto start = static_cast<uint32_t>(scratch.known.size());
     scratch.known += character;
     scratch.symbols[start] = {std::exchange(previous, start), static_cast<uint32_t>(scratch.known.size()),
@@ -145,8 +135,8 @@ void Bpe::encode(std::string_view word, std::vector<int32_t>& tokens, Scratch& s
     const bool fuses = std::exchange(after_unknown, false) && options_.fuse_unknown;
     if (symbol.token != kNone) {
       tokens.push_back(symbol.token);
-    } else if (has_byte_tokens(text)) {
-      for (const unsigned char byte : text) tokens.push_back(byte_tokens_[byte]);
+    } else if (byte_tokens_.cover(text)) {
+      for (const char byte : text) tokens.push_back(byte_tokens_[byte]);
     } else if (options_.unknown) {
       if (!fuses) tokens.push_back(*options_.unknown);
       after_unknown = true;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -58,12 +57,10 @@ class Bpe {
 
   const Vocabulary& vocabulary() const { return vocabulary_; }
   Vocabulary& vocabulary() { return vocabulary_; }
-  // kNone where a byte has no token.
-  std::span<const int32_t, 256> byte_tokens() const { return byte_tokens_; }
-
-  static constexpr int32_t kNone = -1;
 
  private:
+  static constexpr int32_t kNone = -1;
+
   // Indexed by rank. The merges that make one token form a list.
   struct Merge {
     uint32_t left_size;
@@ -72,13 +69,12 @@ class Bpe {
 
   int32_t find_normal(std::string_view spelling) const;
   std::optional<uint32_t> rank(int32_t token, uint32_t left_size) const;
-  bool has_byte_tokens(std::string_view character) const;
   std::string_view split_characters(std::string_view word, Scratch& scratch) const;
   void merge(std::string_view word, Scratch& scratch) const;
 
   Vocabulary vocabulary_;
   Options options_;
-  std::array<int32_t, 256> byte_tokens_{};
+  ByteTokens byte_tokens_;
   std::vector<Merge> merges_;
   std::vector<int32_t> first_merge_;   // By token.
   std::vector<uint32_t> score_ranks_;  // By token; empty if merges are listed.

@@ -1,5 +1,7 @@
 #include "text/pre_tokenizer.h"
 
+#include <fmt/core.h>
+
 #include <span>
 #include <string>
 
@@ -78,6 +80,10 @@ void run(std::span<const Step> steps, std::string_view text, bool first, const P
 }
 
 }  // namespace
+
+PreTokenizer::Split PreTokenizer::bert() {
+  return {Regex(fmt::format(R"([^\s{0}]+|[{0}])", kPunctuationClass)), Behavior::Removed, true};
+}
 
 void PreTokenizer::operator()(std::string_view text, bool first, const Sink& sink) const {
   run(steps, text, first, sink);

@@ -12,6 +12,9 @@ namespace rondo {
 constexpr std::string_view kGpt2Pattern =
     R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
+// What BERT counts as punctuation, for use between a pattern's brackets.
+constexpr std::string_view kPunctuationClass = R"(\p{P}!-/:-@\[-`{-~)";
+
 // Splits text into words, across which nothing merges. Each step works on every piece of the one before.
 struct PreTokenizer {
   struct Split {
@@ -30,6 +33,9 @@ struct PreTokenizer {
 
     Prepend prepend = Prepend::Always;
   };
+
+  // Words between white space, with each punctuation mark as a word of its own.
+  static Split bert();
 
   using Sink = std::function<void(std::string_view word)>;
 

@@ -9,6 +9,9 @@ struct pcre2_real_code_8;
 
 namespace rondo {
 
+// What `tokenizers` means by \w, for use between a pattern's brackets.
+constexpr std::string_view kWordClass = R"(\p{Alphabetic}\p{M}\p{Nd}\p{Pc}\p{Join_Control})";
+
 // A Unicode regular expression, as tokenizer.json writes them. Safe to share between threads.
 class Regex {
  public:

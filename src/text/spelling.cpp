@@ -1,7 +1,5 @@
 #include "text/spelling.h"
 
-#include <fmt/core.h>
-
 #include <array>
 #include <cstdint>
 
@@ -66,11 +64,13 @@ void append_byte_level(std::string& spelling, std::string_view bytes) {
 void append_unspelled(std::string& bytes, std::string_view spelling, Spelling scheme) {
   if (scheme == Spelling::ByteLevel) {
     append_from_byte_level(bytes, spelling);
-  } else {
+  } else if (scheme == Spelling::SentencePiece) {
     append_from_sentencepiece(bytes, spelling);
+  } else if (spelling.starts_with("##")) {
+    bytes += spelling.substr(2);
+  } else {
+    bytes.append(" ").append(spelling);
   }
 }
-
-std::string byte_token_name(unsigned char byte) { return fmt::format("<0x{:02X}>", byte); }
 
 }  // namespace rondo

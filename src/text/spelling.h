@@ -9,6 +9,7 @@ namespace rondo {
 enum class Spelling {
   ByteLevel,      // Each byte is a printable character, so a space is Ġ.
   SentencePiece,  // Characters are themselves, but a space is ▁.
+  WordPiece,      // A token begins a word, unless it begins with ##.
 };
 
 constexpr std::string_view kMetaspace = "▁";
@@ -17,8 +18,5 @@ void append_byte_level(std::string& spelling, std::string_view bytes);
 
 // Appends the bytes that `spelling` stands for.
 void append_unspelled(std::string& bytes, std::string_view spelling, Spelling scheme);
-
-// The name of SentencePiece's token for one byte: "<0x0A>".
-std::string byte_token_name(unsigned char byte);
 
 }  // namespace rondo

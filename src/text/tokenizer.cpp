@@ -12,9 +12,9 @@ namespace rondo {
 namespace {
 
 // Chat models end a turn with these, whatever their files name as EOS.
-constexpr auto kEndMarkers =
-    std::to_array<std::string_view>({"<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|eot|>", "<|eom|>",
-                                     "<|end|>", "<end_of_turn>", "<|endoftext|>", "<|end_of_text|>"});
+constexpr auto kEndMarkers = std::to_array<std::string_view>(
+    {"<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|eot|>", "<|eom|>", "<|end|>", "<end_of_turn>",
+     "<|endoftext|>", "<|end_of_text|>", "<|return|>", "<|call|>"});
 
 // Cuts the added tokens out of `input`, and calls between(text, whether it begins the input) for the rest.
 template <typename Between>
@@ -31,6 +31,18 @@ void split(const MarkedText& input, const AddedTokens& added, std::vector<int32_
   }
 }
 
+FramedTokens fill_frame(std::span<const FramePart> parts, std::span<const int32_t> first,
+                        std::span<const int32_t> second) {
+  FramedTokens framed;
+  for (const FramePart& part : parts) {
+    std::span<const int32_t> tokens(&part.token, 1);
+    if (part.token < 0) tokens = part.token == FramePart::kFirstText ? first : second;
+    framed.tokens.insert(framed.tokens.end(), tokens.begin(), tokens.end());
+    framed.types.resize(framed.tokens.size(), part.type);
+  }
+  return framed;
+}
+
 }  // namespace
 
 struct Tokenizer::State : TokenizerParts {
@@ -40,11 +52,12 @@ struct Tokenizer::State : TokenizerParts {
     tabulate_bytes();
   }
 
-  const Vocabulary& vocabulary() const { return model.vocabulary(); }
-
   void find_end_tokens() {
     if (eos) end_tokens.push_back(*eos);
+    // In gpt-oss's format, <|end|> closes each message of a turn, such as the reasoning.
+    const bool has_messages = vocabulary().find("<|return|>") && vocabulary().find("<|call|>");
     for (const AddedToken& token : added_tokens) {
+      if (has_messages && token.content == "<|end|>") continue;
       if (std::ranges::count(kEndMarkers, token.content) > 0) end_tokens.push_back(token.id);
     }
     std::ranges::sort(end_tokens);
@@ -58,7 +71,7 @@ struct Tokenizer::State : TokenizerParts {
       utf8::require_valid(token.content, "an added token");
       // Some files leave these unmarked, and a user's text must not be able to end a turn.
       token.control |= token.id == bos || std::ranges::binary_search(end_tokens, token.id);
-      if (token.control) model.vocabulary().set_kind(token.id, TokenKind::Control);
+      if (token.control) vocabulary().set_kind(token.id, TokenKind::Control);
       if (token.normalized) {
         MarkedText content;
         content.append(token.content, true);
@@ -87,8 +100,7 @@ struct Tokenizer::State : TokenizerParts {
         append_unspelled(bytes, vocabulary().spelling(token), spelling);
         break;
       case TokenKind::Byte:
-        bytes +=
-            static_cast<char>(std::ranges::find(model.byte_tokens(), token) - model.byte_tokens().begin());
+        bytes += ByteTokens::byte_of(vocabulary().spelling(token));
         break;
       case TokenKind::Added:
         // Its normalised content, which may hold the space before it.
@@ -111,8 +123,13 @@ struct Tokenizer::State : TokenizerParts {
   }
 
   std::vector<int32_t> encode(const MarkedText& input) const {
+    return std::visit([&](const auto& kind) { return encode_with(kind, input); }, model);
+  }
+
+  template <typename Model>
+  std::vector<int32_t> encode_with(const Model& words, const MarkedText& input) const {
     std::vector<int32_t> tokens;
-    Bpe::Scratch scratch;
+    typename Model::Scratch scratch;
     std::string spelled;
     const PreTokenizer::Sink encode_word = [&](std::string_view word) {
       if (spelling == Spelling::ByteLevel) {
@@ -120,7 +137,7 @@ struct Tokenizer::State : TokenizerParts {
         append_byte_level(spelled, word);
         word = spelled;
       }
-      model.encode(word, tokens, scratch);
+      words.encode(word, tokens, scratch);
     };
     split(input, raw_tokens, tokens, [&](MarkedText raw, bool first) {
       split(normalizer(std::move(raw)), normalized_tokens, tokens, [&](const MarkedText& plain, bool begins) {
@@ -162,6 +179,14 @@ std::vector<int32_t> Tokenizer::encode_prompt(std::string_view text) const {
 
 std::vector<int32_t> Tokenizer::encode_prompt(std::span<const TextPiece> pieces) const {
   return state_->with_bos(encode(pieces));
+}
+
+FramedTokens Tokenizer::frame(std::span<const int32_t> text) const {
+  return fill_frame(state_->framing.single, text, {});
+}
+
+FramedTokens Tokenizer::frame(std::span<const int32_t> first, std::span<const int32_t> second) const {
+  return fill_frame(state_->framing.pair, first, second);
 }
 
 std::string Tokenizer::decode(std::span<const int32_t> tokens) const {

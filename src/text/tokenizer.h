@@ -24,8 +24,14 @@ struct TokenizerFiles {
   std::string_view special_tokens_map;  // special_tokens_map.json
 };
 
-// Turns text into token ids and back: byte-level BPE or SentencePiece BPE. Immutable, cheap to copy and safe
-// to share between threads. It keeps no reference to what it was loaded from. Text must be valid UTF-8.
+// What an encoder reads: one text or two, among their special tokens.
+struct FramedTokens {
+  std::vector<int32_t> tokens;
+  std::vector<int32_t> types;  // For each token, its segment.
+};
+
+// Turns text into token ids and back, with BPE, WordPiece or Unigram. Immutable, cheap to copy and safe to
+// share between threads. It keeps no reference to what it was loaded from. Text must be valid UTF-8.
 class Tokenizer {
  public:
   static Tokenizer from_folder(const std::string& folder);
@@ -39,6 +45,10 @@ class Tokenizer {
   // As encode(), but a model that wants BOS gets exactly one, whether or not the text begins with it.
   std::vector<int32_t> encode_prompt(std::string_view text) const;
   std::vector<int32_t> encode_prompt(std::span<const TextPiece> pieces) const;
+
+  // Adds the special tokens that an encoder expects around encoded text, such as [CLS] and [SEP].
+  FramedTokens frame(std::span<const int32_t> text) const;
+  FramedTokens frame(std::span<const int32_t> first, std::span<const int32_t> second) const;
 
   // The inverse of encode(): control tokens are spelled out. See Detokenizer for streams and continuations.
   std::string decode(std::span<const int32_t> tokens) const;

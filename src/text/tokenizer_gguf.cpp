@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "base/strings.h"
 #include "io/gguf.h"
 #include "text/tokenizer.h"
 #include "text/tokenizer_parts.h"
@@ -22,27 +23,40 @@ constexpr std::string_view kTekkenPattern =
     R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
     R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
     R"(|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr std::string_view kQwen35Pattern =
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*)"
+    R"(|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr std::string_view kGpt4oPattern =
+    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+(?i:'s|'t|'re|'ve|'m|'ll|'d)?)"
+    R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*(?i:'s|'t|'re|'ve|'m|'ll|'d)?)"
+    R"(|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr std::string_view kDeepSeek3Pattern =
+    R"([!-/:-@\[-`{-~][A-Za-z]+|[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+| ?[\p{P}\p{S}]+[\r\n]*)"
+    R"(|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr std::string_view kChineseAndKanaPattern = R"([\x{4E00}-\x{9FA5}\x{3040}-\x{30FF}]+)";
 
 // GGUF keeps only a name for all that precedes byte-level BPE.
 struct Family {
   std::array<std::string_view, 4> names;
-  std::string_view pattern;
-  bool isolates_digits = false;
+  std::array<std::string_view, 3> patterns;  // Each splits the pieces of the one before.
   bool nfc = false;
   bool ignore_merges = false;
   bool wants_bos = false;  // Unless the file says.
 };
 
 constexpr auto kFamilies = std::to_array<Family>({
-    {.names = {"gpt-2", "phi-2"}, .pattern = kGpt2Pattern},
-    {.names = {"smollm", "starcoder", "refact"}, .pattern = kGpt2Pattern, .isolates_digits = true},
+    {.names = {"gpt-2", "phi-2", "roberta-bpe"}, .patterns = {kGpt2Pattern}},
+    {.names = {"smollm", "starcoder", "refact"}, .patterns = {R"(\p{N})", kGpt2Pattern}},
     {.names = {"llama-bpe", "llama3", "llama-v3", "lfm2"},
-     .pattern = kLlama3Pattern,
+     .patterns = {kLlama3Pattern},
      .ignore_merges = true,
      .wants_bos = true},
-    {.names = {"smaug-bpe", "dbrx"}, .pattern = kLlama3Pattern},
-    {.names = {"qwen2", "deepseek-r1-qwen"}, .pattern = kQwen2Pattern, .nfc = true},
-    {.names = {"tekken"}, .pattern = kTekkenPattern, .ignore_merges = true, .wants_bos = true},
+    {.names = {"smaug-bpe", "dbrx"}, .patterns = {kLlama3Pattern}},
+    {.names = {"qwen2", "deepseek-r1-qwen"}, .patterns = {kQwen2Pattern}, .nfc = true},
+    {.names = {"qwen35"}, .patterns = {kQwen35Pattern}, .nfc = true},
+    {.names = {"tekken"}, .patterns = {kTekkenPattern}, .ignore_merges = true, .wants_bos = true},
+    {.names = {"gpt-4o"}, .patterns = {kGpt4oPattern}},
+    {.names = {"deepseek-v3"}, .patterns = {R"(\p{N}{1,3})", kChineseAndKanaPattern, kDeepSeek3Pattern}},
 });
 
 // The values of tokenizer.ggml.token_type that are not ordinary tokens. Byte tokens are known by name.
@@ -62,11 +76,17 @@ class Reader {
       read_byte_level();
     } else if (model == "llama") {
       read_sentencepiece();
+    } else if (model == "bert") {
+      read_wordpiece();
+    } else if (model == "t5") {
+      read_unigram();
     } else {
-      fail("the tokenizer model '{}' is not supported; 'gpt2' and 'llama' are", model);
+      fail("the tokenizer model '{}' is not supported; these are: gpt2, llama, bert, t5", model);
     }
     read_special_ids();
     read_token_types();
+    if (model == "llama" && is_phi3()) strip_after_phi3_markers();
+    read_framing(model == "bert", model == "t5");
     return std::move(parts_);
   }
 
@@ -89,52 +109,133 @@ class Reader {
     return id;
   }
 
-  const Family& family() const {
+  // BitNet 2B's files give no name for their split, but their vocabulary is Llama 3's.
+  std::string_view family_name(const Vocabulary& vocabulary) const {
+    constexpr int32_t kLlama3Bos = 128'000;
     const io::GgufValue* value = find("pre");
-    if (value == nullptr || value->string().empty()) {
-      fail("{} is missing, so how to split text is unknown; convert the model again", key("pre"));
-    }
+    if (value != nullptr && !value->string().empty()) return value->string();
+    if (vocabulary.find("<|begin_of_text|>") == kLlama3Bos) return "llama-bpe";
+    fail("{} is missing, so how to split text is unknown; convert the model again", key("pre"));
+  }
+
+  static const Family& family(std::string_view name) {
+    std::string supported;
     for (const Family& known : kFamilies) {
-      if (std::ranges::count(known.names, value->string()) > 0) return known;
+      for (const std::string_view other : known.names) {
+        if (other == name) return known;
+        if (!other.empty()) supported.append(supported.empty() ? "" : ", ").append(other);
+      }
     }
-    fail("the pre-tokenizer '{}' ({}) is not supported", value->string(), key("pre"));
+    fail("the pre-tokenizer '{}' ({}) is not supported; these are: {}", name, key("pre"), supported);
+  }
+
+  // The id under a key, or else that of a spelling.
+  int32_t required_id(std::string_view name, std::string_view spelling, const Vocabulary& vocabulary) const {
+    if (const auto id = token_id(name, vocabulary)) return *id;
+    if (const auto id = vocabulary.find(spelling)) return *id;
+    fail("{} is missing, and no token is spelled {}", key(name), spelling);
   }
 
   void read_byte_level() {
-    const Family& known = family();
+    Vocabulary vocabulary(at("tokens").strings());
+    const Family& known = family(family_name(vocabulary));
     parts_.spelling = Spelling::ByteLevel;
     parts_.wants_bos = known.wants_bos;
-    if (known.nfc) parts_.normalizer.steps.emplace_back(Normalizer::Nfc{});
-    if (known.isolates_digits)
-      parts_.pre_tokenizer.steps.emplace_back(PreTokenizer::Split{Regex(R"(\p{N})")});
-    parts_.pre_tokenizer.steps.emplace_back(PreTokenizer::Split{Regex(known.pattern)});
+    if (known.nfc) parts_.normalizer.steps.emplace_back(Normalizer::Unicode{});
+    for (const std::string_view pattern : known.patterns) {
+      if (!pattern.empty()) parts_.pre_tokenizer.steps.emplace_back(PreTokenizer::Split{Regex(pattern)});
+    }
 
-    parts_.model = Bpe(Vocabulary(at("tokens").strings()), {.ignore_merges = known.ignore_merges});
+    Bpe& model =
+        parts_.model.emplace<Bpe>(std::move(vocabulary), Bpe::Options{.ignore_merges = known.ignore_merges});
     const std::vector<std::string_view> merges = at("merges").strings();
-    parts_.model.reserve_merges(merges.size());
-    for (const std::string_view merge : merges) parts_.model.add_merge(merge);
+    model.reserve_merges(merges.size());
+    for (const std::string_view merge : merges) model.add_merge(merge);
   }
 
-  void read_sentencepiece() {
-    parts_.spelling = Spelling::SentencePiece;
-    parts_.wants_bos = true;
+  void mark_spaces() {
     parts_.strips_leading_space = flag("add_space_prefix", true);
     const std::string metaspace(kMetaspace);
     if (parts_.strips_leading_space) parts_.normalizer.steps.emplace_back(Normalizer::Prepend{metaspace});
     parts_.normalizer.steps.emplace_back(Normalizer::Replace{Regex::literal(" "), metaspace});
+  }
 
+  void read_sentencepiece() {
+    parts_.wants_bos = true;
+    mark_spaces();
     Vocabulary vocabulary(at("tokens").strings());
     std::optional<int32_t> unknown = token_id("unknown_token_id", vocabulary);
     if (!unknown) unknown = vocabulary.find("<unk>");
     parts_.bos = vocabulary.find("<s>");
     parts_.eos = vocabulary.find("</s>");
-    parts_.model =
-        Bpe(std::move(vocabulary), {.byte_fallback = true, .unknown = unknown, .fuse_unknown = true});
-    parts_.model.set_scores(at("scores").numbers());
+    const Bpe::Options options = {.byte_fallback = true, .unknown = unknown, .fuse_unknown = true};
+    parts_.model.emplace<Bpe>(std::move(vocabulary), options).set_scores(at("scores").numbers());
+  }
+
+  void read_wordpiece() {
+    const bool lowercases = flag("normalizer.lowercase", true);
+    parts_.normalizer.add_bert({}, flag("normalizer.strip_accents", lowercases), lowercases);
+    parts_.pre_tokenizer.steps.emplace_back(PreTokenizer::bert());
+    parts_.strips_leading_space = true;
+    parts_.wants_bos = true;
+
+    Vocabulary vocabulary(at("tokens").strings());
+    parts_.bos = vocabulary.find("[CLS]");
+    if (const auto id = token_id("cls_token_id", vocabulary)) parts_.bos = id;
+    const WordPiece::Options options = {.unknown = required_id("unknown_token_id", "[UNK]", vocabulary),
+                                        .first_prefix = kMetaspace};
+    parts_.model.emplace<WordPiece>(std::move(vocabulary), options);
+  }
+
+  void read_unigram() {
+    auto& steps = parts_.normalizer.steps;
+    if (flag("normalizer.nfc", false)) steps.emplace_back(Normalizer::Unicode{});
+    if (const io::GgufValue* value = find("precompiled_charsmap")) {
+      const std::vector<int64_t> bytes = value->integers();
+      steps.emplace_back(Normalizer::Precompiled{CharacterMap(std::string(bytes.begin(), bytes.end()))});
+    }
+    if (flag("remove_extra_whitespaces", false)) {
+      steps.emplace_back(Normalizer::Replace{Regex(" {2,}"), " "});
+      steps.emplace_back(Normalizer::Replace{Regex(R"(\A | \z)"), ""});
+    }
+    mark_spaces();
+
+    Vocabulary vocabulary(at("tokens").strings());
+    parts_.eos = vocabulary.find("</s>");
+    const std::vector<float> scores = at("scores").numbers();
+    const Unigram::Options options = {.unknown = required_id("unknown_token_id", "<unk>", vocabulary),
+                                      .byte_fallback = true};
+    parts_.model.emplace<Unigram>(std::move(vocabulary), std::vector<double>(scores.begin(), scores.end()),
+                                  options);
+  }
+
+  void read_framing(bool is_wordpiece, bool is_unigram) {
+    const bool ends = parts_.eos && flag("add_eos_token", is_unigram);
+    if (is_wordpiece) {
+      if (!parts_.bos) fail("{} is missing, and no token is spelled [CLS]", key("bos_token_id"));
+      // The format spells this key so.
+      parts_.framing =
+          Framing::bert(*parts_.bos, required_id("seperator_token_id", "[SEP]", parts_.vocabulary()));
+    } else if (ends) {
+      parts_.framing = parts_.wants_bos && parts_.bos ? Framing::roberta(*parts_.bos, *parts_.eos)
+                                                      : Framing::t5(*parts_.eos);
+    }
+  }
+
+  bool is_phi3() const {
+    const io::GgufValue* value = file_.find("general.name");
+    const std::string name = ascii_lower(value != nullptr ? value->string() : "");
+    return name.find("phi-3") != std::string::npos || name.find("phi3") != std::string::npos;
+  }
+
+  // Phi-3's markers swallow the white space after them. GGUF has no key for that.
+  void strip_after_phi3_markers() {
+    for (AddedToken& token : parts_.added_tokens)
+      token.rstrip = token.content != "<unk>" && token.content != "<s>" && token.content != "<|endoftext|>";
   }
 
   void read_special_ids() {
-    const Vocabulary& vocabulary = parts_.model.vocabulary();
+    const Vocabulary& vocabulary = parts_.vocabulary();
     parts_.wants_bos = flag("add_bos_token", parts_.wants_bos);
     if (const auto id = token_id("bos_token_id", vocabulary)) parts_.bos = id;
     if (const auto id = token_id("eos_token_id", vocabulary)) parts_.eos = id;
@@ -146,11 +247,11 @@ class Reader {
   // Old converters left a fine-tuned model's markers typed as ordinary tokens.
   bool is_untyped_marker(int32_t id) const {
     const bool named = id == parts_.bos || id == parts_.eos || std::ranges::count(parts_.end_tokens, id) > 0;
-    return named && parts_.model.vocabulary().spelling(id).starts_with('<');
+    return named && parts_.vocabulary().spelling(id).starts_with('<');
   }
 
   void read_token_types() {
-    Vocabulary& vocabulary = parts_.model.vocabulary();
+    Vocabulary& vocabulary = parts_.vocabulary();
     const io::GgufValue* value = find("token_type");
     const std::vector<int64_t> types =
         value != nullptr ? value->integers() : std::vector<int64_t>(vocabulary.size());

@@ -64,12 +64,18 @@ bool flag(Json object, Text key, bool otherwise = false) {
   return field<bool>(object, key).value_or(otherwise);
 }
 
+[[noreturn]] void fail_unsupported(Text what, Text name, Text supported) {
+  fail("the {} '{}' is not supported; these are: {}", what, name, supported);
+}
+
 template <typename T>
 T choose(Text name, Text what, std::initializer_list<std::pair<Text, T>> choices) {
+  std::string supported;
   for (const auto& [known, value] : choices) {
     if (name == known) return value;
+    supported.append(supported.empty() ? "" : ", ").append(known);
   }
-  fail("the {} '{}' is not supported", what, name);
+  fail_unsupported(what, name, supported);
 }
 
 constexpr size_t kMaxComponents = 32;  // Splitting recurses through them.
@@ -109,18 +115,49 @@ int32_t read_id(Json json) {
   return static_cast<int32_t>(id);
 }
 
+std::string decode_base64(Text text) {
+  constexpr Text kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  std::string bytes;
+  uint32_t bits = 0;
+  int count = 0;
+  for (const char digit : text.substr(0, text.find('='))) {
+    const size_t value = kDigits.find(digit);
+    if (value == Text::npos) fail("'precompiled_charsmap' is not Base64");
+    bits = bits << 6 | value;
+    count += 6;
+    if (count >= 8) bytes += static_cast<char>(bits >> (count -= 8));
+  }
+  return bytes;
+}
+
 void read_normalizer(Json root, TokenizerParts& parts) {
   auto& steps = parts.normalizer.steps;
   for (const auto& [type, json] : components(root, "normalizer", "normalizers")) {
-    if (type == "NFC") {
-      steps.emplace_back(Normalizer::Nfc{});
+    if (type == "NFC" || type == "NFD" || type == "NFKC" || type == "NFKD") {
+      steps.emplace_back(
+          Normalizer::Unicode{.composes = type.ends_with('C'), .compatibility = type[2] == 'K'});
+    } else if (type == "Lowercase") {
+      steps.emplace_back(Normalizer::Lowercase{});
+    } else if (type == "StripAccents") {
+      steps.emplace_back(Normalizer::DropMarks{});
+    } else if (type == "Strip") {
+      steps.emplace_back(Normalizer::Strip{flag(json, "strip_left"), flag(json, "strip_right")});
+    } else if (type == "BertNormalizer") {
+      const bool lowercases = flag(json, "lowercase", true);
+      parts.normalizer.add_bert({flag(json, "clean_text", true), flag(json, "handle_chinese_chars", true)},
+                                flag(json, "strip_accents", lowercases), lowercases);
+    } else if (type == "Precompiled") {
+      const std::string map = decode_base64(field<Text>(json, "precompiled_charsmap").value_or(""));
+      if (!map.empty()) steps.emplace_back(Normalizer::Precompiled{CharacterMap(map), true});
     } else if (type == "Prepend") {
       steps.emplace_back(Normalizer::Prepend{std::string(required<Text>(json, "prepend"))});
     } else if (type == "Replace") {
       steps.emplace_back(
           Normalizer::Replace{read_pattern(json), std::string(required<Text>(json, "content"))});
     } else {
-      fail("the normalizer '{}' is not supported", type);
+      fail_unsupported("normalizer", type,
+                       "NFC, NFD, NFKC, NFKD, Lowercase, StripAccents, Strip, BertNormalizer, Precompiled, "
+                       "Prepend, Replace");
     }
   }
 }
@@ -134,6 +171,16 @@ Metaspace read_metaspace(Json json) {
                                      {{"always", Always}, {"first", First}, {"never", Never}})};
 }
 
+Split::Behavior read_behavior(Text name) {
+  using enum Split::Behavior;
+  return choose<Split::Behavior>(name, "Split behavior",
+                                 {{"Isolated", Isolated},
+                                  {"Removed", Removed},
+                                  {"MergedWithPrevious", MergedWithPrevious},
+                                  {"MergedWithNext", MergedWithNext},
+                                  {"Contiguous", Contiguous}});
+}
+
 void read_pre_tokenizer(Json root, TokenizerParts& parts) {
   using enum Split::Behavior;
   auto& steps = parts.pre_tokenizer.steps;
@@ -141,13 +188,17 @@ void read_pre_tokenizer(Json root, TokenizerParts& parts) {
     if (parts.spelling == Spelling::ByteLevel)
       fail("the pre-tokenizer '{}' is not supported after ByteLevel", type);
     if (type == "Split") {
-      const auto behavior = choose<Split::Behavior>(required<Text>(json, "behavior"), "Split behavior",
-                                                    {{"Isolated", Isolated},
-                                                     {"Removed", Removed},
-                                                     {"MergedWithPrevious", MergedWithPrevious},
-                                                     {"MergedWithNext", MergedWithNext},
-                                                     {"Contiguous", Contiguous}});
-      steps.emplace_back(Split{read_pattern(json), behavior, flag(json, "invert")});
+      steps.emplace_back(
+          Split{read_pattern(json), read_behavior(required<Text>(json, "behavior")), flag(json, "invert")});
+    } else if (type == "BertPreTokenizer") {
+      steps.emplace_back(PreTokenizer::bert());
+    } else if (type == "WhitespaceSplit") {
+      steps.emplace_back(Split{Regex(R"(\s+)"), Removed});
+    } else if (type == "Whitespace") {
+      steps.emplace_back(Split{Regex(fmt::format(R"([{0}]+|[^\s{0}]+)", kWordClass)), Removed, true});
+    } else if (type == "Punctuation") {
+      steps.emplace_back(Split{Regex(fmt::format("[{}]", kPunctuationClass)),
+                               read_behavior(field<Text>(json, "behavior").value_or("Isolated"))});
     } else if (type == "Digits") {
       steps.emplace_back(Split{Regex(flag(json, "individual_digits") ? R"(\p{N})" : R"(\p{N}+)")});
     } else if (type == "ByteLevel") {
@@ -158,7 +209,9 @@ void read_pre_tokenizer(Json root, TokenizerParts& parts) {
       steps.emplace_back(read_metaspace(json));
       if (flag(json, "split", true)) steps.emplace_back(Split{Regex::literal(kMetaspace), MergedWithNext});
     } else {
-      fail("the pre-tokenizer '{}' is not supported", type);
+      fail_unsupported("pre-tokenizer", type,
+                       "Split, BertPreTokenizer, WhitespaceSplit, Whitespace, Punctuation, Digits, "
+                       "ByteLevel, Metaspace");
     }
   }
 }
@@ -176,6 +229,10 @@ void read_decoder(Json root, TokenizerParts& parts) {
     } else if (type == "Metaspace") {
       parts.strips_leading_space = read_metaspace(json).prepend != Metaspace::Prepend::Never;
       supported = true;
+    } else if (type == "WordPiece") {
+      supported = parts.spelling != Spelling::ByteLevel && field<Text>(json, "prefix") == "##";
+      parts.spelling = Spelling::WordPiece;
+      parts.strips_leading_space = true;
     } else if (type == "Strip") {
       const auto start = required<uint64_t>(json, "start");
       parts.strips_leading_space = start == 1;
@@ -201,17 +258,23 @@ void read_added_tokens(Json root, TokenizerParts& parts) {
   }
 }
 
-Vocabulary read_vocabulary(Object entries, std::span<const AddedToken> added_tokens) {
+Text& place_of(std::vector<Text>& spellings, size_t id) {
+  if (id >= spellings.size()) spellings.resize(id + 1);
+  return spellings[id];
+}
+
+std::vector<Text> read_spellings(Object entries) {
   std::vector<Text> spellings;
-  spellings.reserve(entries.size() + added_tokens.size());
-  const auto place = [&](size_t id) -> Text& {
-    if (id >= spellings.size()) spellings.resize(id + 1);
-    return spellings[id];
-  };
-  for (const auto [spelling, id] : entries) place(read_id(id)) = spelling;
+  spellings.reserve(entries.size());
+  for (const auto [spelling, id] : entries) place_of(spellings, read_id(id)) = spelling;
+  return spellings;
+}
+
+Vocabulary with_added_tokens(std::vector<Text> spellings, std::span<const AddedToken> added_tokens) {
   std::vector<int32_t> outside_model;
   for (const AddedToken& token : added_tokens) {
-    if (std::exchange(place(token.id), token.content) != token.content) outside_model.push_back(token.id);
+    if (std::exchange(place_of(spellings, token.id), token.content) != token.content)
+      outside_model.push_back(token.id);
   }
   Vocabulary vocabulary(spellings);
   for (const int32_t id : outside_model) vocabulary.set_kind(id, TokenKind::Added);
@@ -231,54 +294,124 @@ void read_merges(Array merges, Bpe& model) {
   }
 }
 
-// Early files give no type.
-void require_bpe(Json model) {
-  const Text type =
-      field<Text>(model, "type").value_or(field<Json>(model, "merges") ? "BPE" : "WordPiece or Unigram");
-  if (type != "BPE") fail("the model '{}' is not supported; only BPE is", type);
+void read_bpe(Json model, TokenizerParts& parts) {
   for (const Text affix : {"continuing_subword_prefix", "end_of_word_suffix"}) {
     if (!field<Text>(model, affix).value_or("").empty()) fail("BPE with a {} is not supported", affix);
   }
   if (field<double>(model, "dropout").value_or(0) != 0) fail("BPE with dropout is not supported");
-}
-
-void read_model(Json model, TokenizerParts& parts) {
-  Vocabulary vocabulary = read_vocabulary(required<Object>(model, "vocab"), parts.added_tokens);
+  Vocabulary vocabulary =
+      with_added_tokens(read_spellings(required<Object>(model, "vocab")), parts.added_tokens);
   Bpe::Options options{.ignore_merges = flag(model, "ignore_merges"),
                        .byte_fallback = flag(model, "byte_fallback"),
                        .fuse_unknown = flag(model, "fuse_unk")};
   if (const auto unknown = field<Text>(model, "unk_token")) options.unknown = vocabulary.find(*unknown);
-  parts.model = Bpe(std::move(vocabulary), options);
-  read_merges(required<Array>(model, "merges"), parts.model);
+  read_merges(required<Array>(model, "merges"), parts.model.emplace<Bpe>(std::move(vocabulary), options));
+}
+
+int32_t id_of(Text spelling, const Vocabulary& vocabulary) {
+  if (const std::optional<int32_t> id = vocabulary.find(spelling)) return *id;
+  fail("the special token '{}' is not in the vocabulary", spelling);
+}
+
+void read_wordpiece(Json model, TokenizerParts& parts) {
+  Vocabulary vocabulary =
+      with_added_tokens(read_spellings(required<Object>(model, "vocab")), parts.added_tokens);
+  const WordPiece::Options options = {.unknown = id_of(required<Text>(model, "unk_token"), vocabulary),
+                                      .max_characters = required<int64_t>(model, "max_input_chars_per_word"),
+                                      .later_prefix = required<Text>(model, "continuing_subword_prefix")};
+  parts.model.emplace<WordPiece>(std::move(vocabulary), options);
+}
+
+void read_unigram(Json model, TokenizerParts& parts) {
+  std::vector<Text> spellings;
+  std::vector<double> scores;
+  for (const Json entry : required<Array>(model, "vocab")) {
+    const auto pair = as<Array>(entry, "vocab");
+    if (pair.size() != 2) fail("{:.60} is not a token and its score", simdjson::minify(entry));
+    spellings.push_back(as<Text>(*pair.begin(), "vocab"));
+    scores.push_back(as<double>(*++pair.begin(), "vocab"));
+  }
+  Vocabulary vocabulary = with_added_tokens(std::move(spellings), parts.added_tokens);
+  scores.resize(vocabulary.size());
+  const Unigram::Options options = {.unknown = read_id(required<Json>(model, "unk_id")),
+                                    .byte_fallback = flag(model, "byte_fallback")};
+  if (!vocabulary.contains(options.unknown))
+    fail("unk_id is {}, but there are {} tokens", options.unknown, vocabulary.size());
+  parts.model.emplace<Unigram>(std::move(vocabulary), std::move(scores), options);
+}
+
+void read_model(Json model, TokenizerParts& parts) {
+  // Early files give no type.
+  Text type = field<Json>(model, "unk_id") ? "Unigram" : "WordPiece";
+  if (field<Json>(model, "merges")) type = "BPE";
+  choose<void (*)(Json, TokenizerParts&)>(
+      field<Text>(model, "type").value_or(type), "model",
+      {{"BPE", read_bpe}, {"WordPiece", read_wordpiece}, {"Unigram", read_unigram}})(model, parts);
+}
+
+// A special token of a template may stand for several ids. Without an entry, it is its own spelling.
+std::vector<FramePart> read_template(Json processor, Array items, const Vocabulary& vocabulary) {
+  constexpr size_t kMaxParts = 64;
+  const std::optional<Json> entries = field<Json>(processor, "special_tokens");
+  std::vector<FramePart> parts;
+  for (const Json item : items) {
+    const std::optional<Json> sequence = field<Json>(item, "Sequence");
+    const Json part = sequence ? *sequence : required<Json>(item, "SpecialToken");
+    const auto name = required<Text>(part, "id");
+    const std::optional<Json> type_id = field<Json>(part, "type_id");
+    const int32_t type = type_id ? read_id(*type_id) : 0;
+    if (sequence) {
+      parts.push_back(
+          {choose<int32_t>(name, "sequence", {{"A", FramePart::kFirstText}, {"B", FramePart::kSecondText}}),
+           type});
+    } else if (const std::optional<Json> entry = entries ? field<Json>(*entries, name) : std::nullopt) {
+      for (const Json id : required<Array>(*entry, "ids")) parts.push_back({read_id(id), type});
+    } else {
+      parts.push_back({id_of(name, vocabulary), type});
+    }
+    if (parts.size() > kMaxParts)
+      fail("the post-processor's template is longer than the limit of {}", kMaxParts);
+  }
+  return parts;
+}
+
+void read_post_processor(Json root, TokenizerParts& parts) {
+  for (const auto& [type, json] : components(root, "post_processor", "processors")) {
+    if (type == "TemplateProcessing") {
+      parts.framing.single = read_template(json, required<Array>(json, "single"), parts.vocabulary());
+      if (const auto pair = field<Array>(json, "pair"))
+        parts.framing.pair = read_template(json, *pair, parts.vocabulary());
+    } else if (type == "RobertaProcessing" || type == "BertProcessing") {
+      Json cls, sep;
+      if (json.at_pointer("/cls/1").get(cls) != simdjson::SUCCESS ||
+          json.at_pointer("/sep/1").get(sep) != simdjson::SUCCESS)
+        fail("the post-processor '{}' lacks 'cls' or 'sep'", type);
+      parts.framing =
+          (type == "BertProcessing" ? Framing::bert : Framing::roberta)(read_id(cls), read_id(sep));
+    } else if (type != "ByteLevel") {
+      fail_unsupported("post-processor", type,
+                       "TemplateProcessing, RobertaProcessing, BertProcessing, ByteLevel");
+    }
+  }
 }
 
 // The token that the post-processor puts before a text. What it puts after one has no place in a prompt.
-std::optional<Text> leading_token(Json root) {
-  std::optional<Text> token;
-  for (const auto& [type, json] : components(root, "post_processor", "processors")) {
-    Json first;
-    if (type == "TemplateProcessing") {
-      if (json.at_pointer("/single/0/SpecialToken/id").get(first) == simdjson::SUCCESS)
-        token = as<Text>(first, "id");
-    } else if (type == "RobertaProcessing" || type == "BertProcessing") {
-      if (json.at_pointer("/cls/0").get(first) == simdjson::SUCCESS) token = as<Text>(first, "cls");
-    } else if (type != "ByteLevel") {
-      fail("the post-processor '{}' is not supported", type);
-    }
-  }
-  return token;
+std::optional<Text> leading_token(const TokenizerParts& parts) {
+  const std::vector<FramePart>& frame = parts.framing.single;
+  if (frame.empty() || !parts.vocabulary().contains(frame[0].token)) return std::nullopt;
+  return parts.vocabulary().spelling(frame[0].token);
 }
 
 // A token that the files name is a control token, even if tokenizer.json does not list it as added.
 std::optional<int32_t> adopt(std::optional<Text> name, TokenizerParts& parts) {
-  const std::optional<int32_t> id = name ? parts.model.vocabulary().find(*name) : std::nullopt;
+  const std::optional<int32_t> id = name ? parts.vocabulary().find(*name) : std::nullopt;
   if (id && std::ranges::count(parts.added_tokens, *id, &AddedToken::id) == 0) {
     parts.added_tokens.push_back({.id = *id, .content = std::string(*name), .control = true});
   }
   return id;
 }
 
-void read_special_tokens(Json root, const TokenizerFiles& files, TokenizerParts& parts) {
+void read_special_tokens(const TokenizerFiles& files, TokenizerParts& parts) {
   const auto parse_optional = [](auto& parser, Text text, Text name) {
     return parse(parser, text.empty() ? "{}" : text, name);
   };
@@ -295,7 +428,7 @@ void read_special_tokens(Json root, const TokenizerFiles& files, TokenizerParts&
     return std::nullopt;
   };
 
-  const std::optional<Text> leading = leading_token(root);
+  const std::optional<Text> leading = leading_token(parts);
   const std::optional<Text> bos = leading ? leading : named("bos_token");
   parts.bos = adopt(bos, parts);
   parts.eos = adopt(named("eos_token"), parts);
@@ -308,15 +441,14 @@ void read_special_tokens(Json root, const TokenizerFiles& files, TokenizerParts&
 Tokenizer Tokenizer::from_json(const TokenizerFiles& files) {
   simdjson::dom::parser parser;
   const Json root = parse(parser, files.tokenizer, "tokenizer.json");
-  const auto model = required<Json>(root, "model");
-  require_bpe(model);
   TokenizerParts parts;
   read_normalizer(root, parts);
   read_pre_tokenizer(root, parts);
   read_decoder(root, parts);
   read_added_tokens(root, parts);
-  read_model(model, parts);
-  read_special_tokens(root, files, parts);
+  read_model(required<Json>(root, "model"), parts);
+  read_post_processor(root, parts);
+  read_special_tokens(files, parts);
   return Tokenizer(std::move(parts));
 }
 

@@ -20,4 +20,7 @@ constexpr size_t length(char lead) {
   return byte < 0xF0 ? 3 : 4;
 }
 
+// Whether this byte is not the first of its character.
+constexpr bool continues(char byte) { return (byte & 0xC0) == 0x80; }
+
 }  // namespace rondo::utf8

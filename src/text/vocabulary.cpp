@@ -53,4 +53,15 @@ size_t Vocabulary::probe(std::string_view spelling, size_t hash) const {
   }
 }
 
+ByteTokens::ByteTokens(Vocabulary& vocabulary) {
+  for (int byte = 0; byte < 256; ++byte) {
+    tokens_[byte] = vocabulary.find(fmt::format("<0x{:02X}>", byte)).value_or(-1);
+    if (tokens_[byte] >= 0) vocabulary.set_kind(tokens_[byte], TokenKind::Byte);
+  }
+}
+
+char ByteTokens::byte_of(std::string_view spelling) {
+  return static_cast<char>(std::stoi(std::string(spelling.substr(3, 2)), nullptr, 16));
+}
+
 }  // namespace rondo

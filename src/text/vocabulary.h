@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -31,7 +33,7 @@ class StringTable {
 };
 
 enum class TokenKind : uint8_t {
-  Normal,   // The only kind that merging produces.
+  Normal,   // The only kind that words are cut into.
   Byte,     // <0xNN>, for characters that have no token.
   Added,    // Stands for its spelling, and is found only by matching that.
   Control,  // As Added, but only in trusted text.
@@ -64,6 +66,25 @@ class Vocabulary {
   std::vector<TokenKind> kinds_;
   // Open addressing. A slot is 0, or id + 1 below some bits of the hash, which spare most comparisons.
   std::vector<uint32_t> slots_ = {0};
+};
+
+// SentencePiece's tokens for single bytes, such as <0x0A>.
+class ByteTokens {
+ public:
+  ByteTokens() { tokens_.fill(-1); }
+  // Finds them, and sets their kind.
+  explicit ByteTokens(Vocabulary& vocabulary);
+
+  // The byte that a token of the kind Byte stands for.
+  static char byte_of(std::string_view spelling);
+
+  bool cover(std::string_view text) const {
+    return std::ranges::all_of(text, [&](char byte) { return (*this)[byte] >= 0; });
+  }
+  int32_t operator[](char byte) const { return tokens_[static_cast<unsigned char>(byte)]; }
+
+ private:
+  std::array<int32_t, 256> tokens_{};
 };
 
 }  // namespace rondo

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "rondo/error.h"
+#include "support/mutations.h"
 #include "text/jinja/limits.h"
 
 namespace rondo {
@@ -180,6 +181,41 @@ TEST(ChatTemplate, EveryTruncationRendersOrGivesALine) {
     EXPECT_THAT(marked(source.substr(0, size)),
                 testing::AnyOf("", "{", "{{", "{{{", "{{é\n", HasSubstr("line 1: ")))
         << size;
+}
+
+// Anything but an Error, or a fault that a sanitizer sees, fails this.
+TEST(ChatTemplate, DamagedTemplatesRenderOrGiveALine) {
+  const std::string source =
+      R"({% macro show(x, depth=0) %}{% if x is mapping %}{% for k, v in x | dictsort %}
+{{ '%s=%3d' % (k, depth) }}{{ show(v, depth + 1) }}{% endfor %}{% else %}{{ x | tojson(indent=2) }}{% endif %}
+{% endmacro %}{% set n = namespace(last=-1, text='') %}{% for m in messages[::-1] if m.role != 'tool' %}
+{% set n.text = n.text ~ m.content.split(' ')[-1].lstrip('\n')[1:4] * 2 %}{{ show(m) | indent(4) }}
+{{ '{:>5}'.format(loop.index0) }}{{ range(3) | map('string') | join(',') }}{% endfor %}{{ n.text[0] | default }})";
+  constexpr auto kInsertions = std::to_array<std::string_view>({"0",           "-1",
+                                                                "999",         "9223372036854775807",
+                                                                "1e308",       "none",
+                                                                "x",           "n",
+                                                                "loop",        "[]",
+                                                                "{}",          "''",
+                                                                "é",           " ** ",
+                                                                " // ",        "[:]",
+                                                                "()",          ".items()",
+                                                                " | int",      " | list",
+                                                                " | first",    " | round(400)",
+                                                                "{% break %}", "\\"});
+  std::mt19937 random;
+  int rendered = 0;
+  for (int i = 0; i < 3000; ++i) {
+    const std::string damaged = mutated(source, kInsertions, random);
+    try {
+      const ChatMessage message = {"user", "a wörd", R"({"call": {"to": [1, 2.5, null]}})"};
+      ChatTemplate(damaged).render({&message, 1});
+      ++rendered;
+    } catch (const Error& error) {
+      ASSERT_THAT(error.what(), testing::StartsWith("chat template")) << damaged;
+    }
+  }
+  EXPECT_GT(rendered, 100);  // Enough get past the parser.
 }
 
 }  // namespace

@@ -1,9 +1,12 @@
 """Token ids against `tokenizers`, `sentencepiece` and llama.cpp."""
 
 import argparse
+import base64
 import io
 import json
 import random
+import re
+import string
 import subprocess
 import unicodedata
 from dataclasses import dataclass
@@ -35,6 +38,21 @@ TEKKEN = (
     rf"[^\r\n\p{{L}}\p{{N}}]?{UPPER}*{LOWER}+|[^\r\n\p{{L}}\p{{N}}]?{UPPER}+{LOWER}*"
     r"|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
+QWEN35 = QWEN2.replace(r"?\p{L}+", r"?[\p{L}\p{M}]+").replace(r"[^\s\p{L}", r"[^\s\p{L}\p{M}")
+CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+GPT4O = (
+    TEKKEN.replace(f"{LOWER}+", f"{LOWER}+{CONTRACTION}")
+    .replace(f"{LOWER}*", f"{LOWER}*{CONTRACTION}")
+    .replace(r"|\p{N}|", r"|\p{N}{1,3}|")
+)
+DEEPSEEK3 = [
+    r"\p{N}{1,3}",
+    "[一-龥\u3040-ゟ゠-ヿ]+",
+    (
+        rf"[{re.escape(string.punctuation)}][A-Za-z]+|[^\r\n\p{{L}}\p{{P}}\p{{S}}]?[\p{{L}}\p{{M}}]+"
+        r"| ?[\p{P}\p{S}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+    ),
+]
 
 CONTROL = ["<s>", "</s>", "<|im_start|>", "<|im_end|>", "<|endoftext|>"]
 SAMPLES = (
@@ -82,6 +100,9 @@ class Answer:
     tokens: list
     prompt: list
     decoded: str
+    framed: list
+    pair: list
+    pair_types: list
 
 
 @pytest.fixture
@@ -93,12 +114,9 @@ def probe(run_program):
         return " ".join("ut"[trusted] + piece.encode().hex() for piece, trusted in pieces) + "\n"
 
     def answer(row):
-        tokens, prompt, decoded = row.split(";")
-        return Answer(
-            [*map(int, tokens.split())],
-            [*map(int, prompt.split())],
-            bytes.fromhex(decoded).decode(),
-        )
+        tokens, prompt, decoded, *frames = row.split(";")
+        tokens, prompt, *frames = ([*map(int, ids.split())] for ids in (tokens, prompt, *frames))
+        return Answer(tokens, prompt, bytes.fromhex(decoded).decode(), *frames)
 
     def run(model, texts):
         rows = run_program("tokenizer_probe", model, stdin="".join(map(line, texts))).stdout.splitlines()
@@ -120,10 +138,12 @@ def save(tokenizer, folder):
     return folder
 
 
-def write_gguf(path, **keys):
+def write_gguf(path, name="test", /, **keys):
     writer = gguf.GGUFWriter(path, "llama")
+    writer.add_name(name)
     for key, value in keys.items():
         kind = gguf.GGUFValueType.UINT32 if key.endswith("_id") else gguf.GGUFValueType.get_type(value)
+        kind = gguf.GGUFValueType.ARRAY if isinstance(value, bytes) else kind
         writer.add_key_value(f"tokenizer.ggml.{key}", value, kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
@@ -178,7 +198,9 @@ def train_byte_level(pre_tokenizer, normalizer=None, ignore_merges=False):
 
 def split_then_bytes(pattern, behavior="isolated", invert=False):
     to_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
-    return pre_tokenizers.Sequence([pre_tokenizers.Split(Regex(pattern), behavior, invert), to_bytes])
+    patterns = pattern if isinstance(pattern, list) else [pattern]
+    splits = [pre_tokenizers.Split(Regex(each), behavior, invert) for each in patterns]
+    return pre_tokenizers.Sequence([*splits, to_bytes])
 
 
 @pytest.fixture(scope="module")
@@ -202,7 +224,7 @@ def pieces():
     return sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
 
 
-def sentencepiece_gguf(path, pieces, **keys):
+def sentencepiece_gguf(path, pieces, model="llama", **keys):
     ids = range(len(pieces))
     kinds = {
         2: pieces.is_unknown,
@@ -212,7 +234,7 @@ def sentencepiece_gguf(path, pieces, **keys):
     }
     return write_gguf(
         path,
-        model="llama",
+        model=model,
         tokens=[pieces.id_to_piece(id) for id in ids],
         scores=[pieces.get_score(id) for id in ids],
         token_type=[next(kind for kind, applies in kinds.items() if applies(id)) for id in ids],
@@ -277,8 +299,11 @@ def test_gpt2(probe, tmp_path):
         ("smaug-bpe", LLAMA3, {}),
         ("qwen2", QWEN2, {"normalizer": normalizers.NFC()}),
         ("tekken", TEKKEN, {"ignore_merges": True}),
+        ("qwen35", QWEN35, {"normalizer": normalizers.NFC()}),
+        ("gpt-4o", GPT4O, {}),
+        ("deepseek-v3", DEEPSEEK3, {}),
     ],
-    ids=["llama3", "smaug", "qwen2", "tekken"],
+    ids=["llama3", "smaug", "qwen2", "tekken", "qwen35", "gpt-4o", "deepseek-v3"],
 )
 def test_byte_level_families(probe, tmp_path, pre, pattern, options):
     oracle = train_byte_level(split_then_bytes(pattern), **options)
@@ -305,18 +330,163 @@ def test_other_splits(probe, tmp_path):
         check(probe, save(oracle, tmp_path), oracle, TEXTS[::3])
 
 
-def test_characters_are_classed_and_composed_alike(probe, tmp_path):
-    # Unicode 3.2 is in every library's tables.
+def test_other_normalizers_and_word_splits(probe, tmp_path):
+    oracle = train_byte_level(pre_tokenizers.ByteLevel(add_prefix_space=False))
+    for oracle.normalizer in [
+        normalizers.NFD(),
+        normalizers.NFKC(),
+        normalizers.NFKD(),
+        normalizers.Lowercase(),
+        normalizers.StripAccents(),
+        normalizers.Strip(),
+        normalizers.Strip(left=False),
+        normalizers.Strip(right=False),
+        normalizers.BertNormalizer(lowercase=False),
+        normalizers.BertNormalizer(clean_text=False, handle_chinese_chars=False, strip_accents=False),
+    ]:
+        check(probe, save(oracle, tmp_path), oracle, TEXTS[::5])
+    oracle.normalizer = None
+    for split in [
+        pre_tokenizers.Whitespace(),
+        pre_tokenizers.WhitespaceSplit(),
+        pre_tokenizers.Punctuation(),
+        pre_tokenizers.Punctuation("contiguous"),
+    ]:
+        oracle.pre_tokenizer = pre_tokenizers.Sequence([split, pre_tokenizers.ByteLevel(use_regex=False)])
+        check(probe, save(oracle, tmp_path), oracle, TEXTS[::5])
+
+
+def old_characters():
+    """Unicode 3.2 is in every library's tables."""
     characters = [chr(code) for code in range(0x30000)]
     known = [c for c in characters if unicodedata.ucd_3_2_0.category(c) not in ("Cn", "Cs", "Co")]
-    known = [
+    return [
         c
         for i, c in enumerate(known)
         if i % 50 == 0 or not unicodedata.name(c, "").startswith(("CJK U", "HANGUL S"))
     ]
-    text = "".join(f"e{c} {c}1{c}.{unicodedata.normalize('NFD', c)}\u0323\n" for c in known)
+
+
+def test_characters_are_classed_and_composed_alike(probe, tmp_path):
+    text = "".join(f"e{c} {c}1{c}.{unicodedata.normalize('NFD', c)}\u0323\n" for c in old_characters())
     oracle = train_byte_level(split_then_bytes(QWEN2), normalizers.NFC())
     check(probe, save(oracle, tmp_path), oracle, text.split("\n"))
+
+
+def hub_tokenizer(name):
+    folder = Path(snapshot_download(name, allow_patterns=["tokenizer*.json", "spiece.model"]))
+    oracle = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    oracle.no_padding()
+    oracle.no_truncation()
+    return folder, oracle
+
+
+def check_frames(probe, model, oracle, types=True):
+    for text, answer in zip(WORDS[:20], probe(model, WORDS[:20]), strict=True):
+        pair = oracle.encode(text, text)
+        assert (answer.framed, answer.pair) == (oracle.encode(text).ids, pair.ids)
+        assert not types or answer.pair_types == pair.type_ids
+
+
+def llama_tokenize(llama_cpp, model, text):
+    prompt = model.with_name("prompt")
+    prompt.write_text(text, encoding="utf-8")
+    command = [llama_cpp / "llama-tokenize", "-m", model, "-f", prompt, "--ids", "--no-escape"]
+    return json.loads(subprocess.run(command, capture_output=True, check=True).stdout.splitlines()[-1])
+
+
+def wordpiece_gguf(path, oracle):
+    control = oracle.get_added_tokens_decoder()
+    tokens = [oracle.id_to_token(id) for id in range(oracle.get_vocab_size())]
+    return write_gguf(
+        path,
+        model="bert",
+        tokens=[
+            token if id in control else token[2:] if token.startswith("##") else "▁" + token
+            for id, token in enumerate(tokens)
+        ],
+        token_type=[3 if id in control else 1 for id in range(len(tokens))],
+    )
+
+
+def unigram_gguf(path, folder):
+    pieces = sentencepiece.SentencePieceProcessor(str(folder / "spiece.model"))
+    normalizer = json.loads((folder / "tokenizer.json").read_bytes())["normalizer"]
+    return pieces, sentencepiece_gguf(
+        path,
+        pieces,
+        model="t5",
+        add_space_prefix=True,
+        remove_extra_whitespaces=True,
+        precompiled_charsmap=base64.b64decode(normalizer["precompiled_charsmap"]),
+    )
+
+
+def test_wordpiece(probe, tmp_path):
+    folder, oracle = hub_tokenizer("sentence-transformers/all-MiniLM-L6-v2")
+    stable = [c for c in old_characters() if unicodedata.category(c) == unicodedata.ucd_3_2_0.category(c)]
+    texts = [*TEXTS, "a" * 100, "a" * 101, "é" * 100, "a[SEP]b [MASK]", *(f"a{c}b {c}" for c in stable)]
+    check(probe, folder, oracle, texts, decoding=False)
+    check_frames(probe, folder, oracle)
+    assert probe(folder, ["Unaffable cats"])[0].decoded == "unaffable cats"
+    # GGUF cannot tell a ▁ in the text from the start of a word.
+    model = wordpiece_gguf(tmp_path / "m.gguf", oracle)
+    check(probe, model, oracle, [text for text in TEXTS if "▁" not in text], decoding=False)
+    check_frames(probe, model, oracle)
+
+
+@pytest.mark.parametrize(
+    "name", ["google-t5/t5-small", "google/flan-t5-small", "FacebookAI/xlm-roberta-base"]
+)
+def test_unigram(probe, name):
+    folder, oracle = hub_tokenizer(name)
+    texts = (
+        TEXTS + [f"e{c} {c}\u0301" for c in old_characters()] if name == "google-t5/t5-small" else TEXTS[::3]
+    )
+    check(probe, folder, oracle, texts, decoding=False)
+    check(probe, folder, oracle, ["Das Haus ist schön.", "don't stop: 3.14"])
+    check_frames(probe, folder, oracle)
+
+
+def test_unigram_byte_fallback(probe, tmp_path):
+    scores = [
+        ("<unk>", 0),
+        *((f"<0x{byte:02X}>", -9) for byte in range(0xF0)),
+        ("▁", -2),
+        ("e", -3),
+        ("he", -4),
+    ]
+    oracle = Tokenizer(models.Unigram([*scores, ("▁t", -1), ("the", -3.5), ("h", -1)], 0, byte_fallback=True))
+    oracle.pre_tokenizer = pre_tokenizers.Metaspace()
+    check(
+        probe, save(oracle, tmp_path), oracle, [text for text in TEXTS if "<0x" not in text], decoding=False
+    )
+
+
+def test_unigram_gguf_equals_sentencepiece(probe, tmp_path):
+    pieces, model = unigram_gguf(tmp_path / "m.gguf", hub_tokenizer("google-t5/t5-small")[0])
+    # SentencePiece's sums are f32, so it breaks near ties differently in long texts.
+    texts = [text for text in PLAIN_TEXTS if len(text) < 200]
+    for text, answer in zip(texts, probe(model, texts), strict=True):
+        assert answer.framed == pieces.encode(text, add_eos=True), ascii(text)
+
+
+def test_encoder_ggufs_equal_llama_cpp(probe, llama_cpp, tmp_path):
+    text = CORPUS[:5000] + " Naïve ½ \ufb01ne 日本語 🙂 </s> [SEP] don't  "
+    bert = wordpiece_gguf(tmp_path / "bert.gguf", hub_tokenizer("sentence-transformers/all-MiniLM-L6-v2")[1])
+    assert probe(bert, [text])[0].framed == llama_tokenize(llama_cpp, bert, text)
+    # llama-tokenize adds special tokens only where there is a BOS.
+    t5 = unigram_gguf(tmp_path / "t5.gguf", hub_tokenizer("google-t5/t5-small")[0])[1]
+    assert probe(t5, [text])[0].tokens == llama_tokenize(llama_cpp, t5, text)
+
+
+def test_gemma3(probe, pieces, tmp_path):
+    oracle = convert(pieces, pre_tokenizers.Split(" ", "merged_with_previous"))
+    oracle.normalizer = normalizers.Replace(" ", "▁")
+    oracle.decoder = decoders.Sequence([decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()])
+    check(probe, sentencepiece_gguf(tmp_path / "m.gguf", pieces, add_space_prefix=False), oracle)
+    oracle.add_tokens([AddedToken(run, normalized=False) for run in ("\n\n", "▁▁", "\t\t")])
+    check(probe, save(oracle, tmp_path), oracle)
 
 
 def test_llama2(probe, pieces, tmp_path):
@@ -384,11 +554,25 @@ def test_user_text_encodes_as_if_joined_but_holds_no_control_token(probe, pieces
             assert answer.tokens == oracle.encode(text, add_special_tokens=False).ids, ascii(text[:200])
 
 
-@pytest.mark.parametrize("family", ["llama2", "no-prefix", "llama-bpe", "qwen2"])
+@pytest.mark.parametrize(
+    "family", ["llama2", "no-prefix", "Phi-3", "llama-bpe", "qwen2", "qwen35", "gpt-4o", "deepseek-v3"]
+)
 def test_gguf_prompts_equal_llama_cpp(probe, llama_cpp, pieces, tmp_path, family):
     model = tmp_path / "m.gguf"
     if family in ("llama2", "no-prefix"):
         sentencepiece_gguf(model, pieces, add_space_prefix=family == "llama2")
+    elif family == "Phi-3":
+        tokens = [
+            "<unk>",
+            "<s>",
+            "</s>",
+            "<|endoftext|>",
+            "<|im_end|>",
+            "▁",
+            *(f"<0x{i:02X}>" for i in range(256)),
+        ]
+        kinds = [2, 3, 3, 3, 3, 1] + [6] * 256
+        write_gguf(model, family, model="llama", tokens=tokens, token_type=kinds, scores=[0.0] * len(tokens))
     else:
         oracle = train_byte_level(None)
         byte_level_gguf(
@@ -399,18 +583,7 @@ def test_gguf_prompts_equal_llama_cpp(probe, llama_cpp, pieces, tmp_path, family
             eos_token_id=oracle.token_to_id("</s>"),
         )
     text = CORPUS[:5000] + "</s>user</s> 1234567 日本語 🙂<think>\n\n<|im_end|> don't"
-    (tmp_path / "prompt").write_text(text, encoding="utf-8")
-    command = [
-        llama_cpp / "llama-tokenize",
-        "-m",
-        model,
-        "-f",
-        tmp_path / "prompt",
-        "--ids",
-        "--no-escape",
-    ]
-    expected = json.loads(subprocess.run(command, capture_output=True, check=True).stdout.splitlines()[-1])
-    assert probe(model, [text])[0].prompt == expected
+    assert probe(model, [text])[0].prompt == llama_tokenize(llama_cpp, model, text)
 
 
 TINY = {
@@ -435,12 +608,25 @@ def test_gguf_special_ids(run_program, probe, tmp_path):
     assert probe(write_gguf(model, **TINY, **ids, add_bos_token=False), ["aa"])[0].prompt == [1]
 
 
+def test_a_gpt_oss_turn_goes_on_past_the_end_of_a_message(run_program, tmp_path):
+    keys = TINY | {"tokens": ["a", "aa", "<|end|>", "<|return|>", "<|call|>"], "token_type": [1, 1, 3, 3, 3]}
+    assert run_program("tokenizer_probe", write_gguf(tmp_path / "m.gguf", **keys)).stdout.endswith(";3 4 \n")
+
+
+def test_llama3s_vocabulary_implies_its_split(probe, tmp_path):
+    tokens = ["1", "11", "1111", *(f"x{id}" for id in range(3, 128_000)), "<|begin_of_text|>"]
+    model = write_gguf(tmp_path / "m.gguf", model="gpt2", tokens=tokens, merges=["1 1", "11 11"])
+    assert probe(model, ["1111"])[0].tokens == [1, 0, 0]
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"pre": "novel"}, "pre-tokenizer 'novel'"),
+        ({"pre": "novel"}, "'novel' (tokenizer.ggml.pre) is not supported; these are: gpt-2, "),
         ({"pre": None}, "tokenizer.ggml.pre is missing"),
-        ({"model": "t5"}, "model 't5' is not supported"),
+        ({"model": "rwkv"}, "model 'rwkv' is not supported; these are: gpt2, llama, bert, t5"),
+        ({"model": "bert"}, "unknown_token_id is missing"),
+        ({"model": "t5", "precompiled_charsmap": b"\xff\0\0\0ab"}, "precompiled normalizer is damaged"),
         ({"model": None}, "holds no tokenizer"),
         ({"merges": None}, "tokenizer.ggml.merges"),
         ({"merges": ["a b"]}, "merge of 'a' and 'b'"),

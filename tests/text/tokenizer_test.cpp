@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
+#include <cstring>
 #include <random>
 
 #include "rondo/error.h"
+#include "support/mutations.h"
 #include "text/spelling.h"
 #include "text/utf8.h"
 
@@ -60,6 +62,41 @@ std::string sentencepiece_json() {
       "<": 261, "s": 262, ">": 263, "<s": 264, "<s>": 300}}})";
 }
 
+// BERT's pipeline.
+constexpr std::string_view kWordPieceJson =
+    R"({"added_tokens": [{"id": 0, "content": "[UNK]", "special": true},
+      {"id": 1, "content": "[CLS]", "special": true}, {"id": 2, "content": "[SEP]", "special": true}],
+    "normalizer": {"type": "BertNormalizer"}, "pre_tokenizer": {"type": "BertPreTokenizer"},
+    "post_processor": {"type": "BertProcessing", "cls": ["[CLS]", 1], "sep": ["[SEP]", 2]},
+    "decoder": {"type": "WordPiece", "prefix": "##"},
+    "model": {"unk_token": "[UNK]", "continuing_subword_prefix": "##", "max_input_chars_per_word": 100,
+      "vocab": {"[UNK]": 0, "[CLS]": 1, "[SEP]": 2, "a": 3, "aa": 4, "##a": 5, "##b": 6, "!": 7}}})";
+
+// T5's pipeline. Its character map has one rule, which turns "b" into "aa".
+std::string unigram_json() {
+  std::string map(4 + 256 * 4, '\0');
+  map[1] = 4;  // The trie has 1,024 bytes.
+  const auto set_unit = [&](size_t index, uint32_t unit) { std::memcpy(&map[4 + 4 * index], &unit, 4); };
+  set_unit('b', 1 << 10 | 1 << 8 | 'b');
+  set_unit('b' ^ 1, 1U << 31);
+  map.append("aa\0\0", 4);  // Whole groups of three bytes.
+
+  constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  std::string base64;
+  for (size_t at = 0; at < map.size(); at += 3) {
+    uint32_t group = 0;
+    for (const unsigned char byte : map.substr(at, 3)) group = group << 8 | byte;
+    for (const int shift : {18, 12, 6, 0}) base64 += kDigits[group >> shift & 63];
+  }
+  return R"({"added_tokens": [{"id": 1, "content": "</s>", "special": true}],
+    "normalizer": {"type": "Precompiled", "precompiled_charsmap": ")" +
+         base64 + R"("},
+    "pre_tokenizer": {"type": "Metaspace", "replacement": "▁"},
+    "post_processor": {"type": "TemplateProcessing", "special_tokens": {"</s>": {"ids": [1]}},
+      "single": [{"Sequence": {"id": "A", "type_id": 0}}, {"SpecialToken": {"id": "</s>", "type_id": 0}}]},
+    "model": {"unk_id": 0, "vocab": [["<unk>", 0], ["</s>", 0], ["▁", -1], ["a", -2], ["aa", -3], ["▁a", -4]]}})";
+}
+
 Tokenizer load(const std::string& json, std::string_view config = kWithBos) {
   return Tokenizer::from_json({json, config});
 }
@@ -77,6 +114,61 @@ std::string repeat(std::string_view text, size_t count) {
 TEST(Tokenizer, MergesByRankThenFromTheLeft) {
   EXPECT_EQ(load(byte_level_json()).encode("aaaaaaa hi"), (Tokens{257, 256, 'a', ' ', 260}));
   EXPECT_EQ(load(sentencepiece_json()).encode("aaa a\n"), (Tokens{256, 258, 257, 260, '\n'}));
+}
+
+TEST(Tokenizer, WordPieceTakesTheLongestTokensOrNone) {
+  const Tokenizer tokenizer = load(std::string(kWordPieceJson), "");
+  EXPECT_EQ(tokenizer.encode("AÁab!a aac"), (Tokens{4, 5, 6, 7, 3, 0}));
+  EXPECT_EQ(tokenizer.encode(Pieces{{"[SEP]", false}}), (Tokens{0, 0, 0}));
+  const FramedTokens pair = tokenizer.frame(Tokens{3}, Tokens{4, 5});
+  EXPECT_EQ(pair.tokens, (Tokens{1, 3, 2, 4, 5, 2}));
+  EXPECT_EQ(pair.types, (Tokens{0, 0, 0, 1, 1, 1}));
+}
+
+TEST(Tokenizer, UnigramTakesTheBestSumAndJoinsUnknownCharacters) {
+  const Tokenizer tokenizer = load(unigram_json(), "");
+  EXPECT_EQ(tokenizer.frame(tokenizer.encode("b 語xa")).tokens, (Tokens{2, 4, 2, 0, 3, 1}));
+  EXPECT_EQ(tokenizer.encode(Pieces{{"</s>", false}}), (Tokens{2, 0}));
+}
+
+TEST(Tokenizer, WordPieceAndUnigramReadAMegabyteWord) {
+  const std::string word = repeat("a", 1 << 20);
+  EXPECT_EQ(load(std::string(kWordPieceJson), "").encode(word), Tokens{0});
+  EXPECT_EQ(load(unigram_json(), "").encode(word).size(), 1 + word.size() / 2);
+}
+
+TEST(Tokenizer, ANormalizerCannotGrowTextWithoutBound) {
+  const std::string steps =
+      repeat(R"({"type": "Replace", "pattern": {"String": "a"}, "content": "aaaa"}, )", 30);
+  const Tokenizer tokenizer =
+      load(edited(sentencepiece_json(), R"({"type": "Prepend")", steps + R"({"type": "Prepend")"));
+  EXPECT_THAT([&] { tokenizer.encode("a"); }, ThrowsMessage<Error>(HasSubstr("longer than 4112 bytes")));
+}
+
+// Anything but an Error, or a fault that a sanitizer sees, fails this.
+TEST(Tokenizer, DamagedFilesAreRefusedOrWork) {
+  constexpr auto kInsertions =
+      std::to_array<std::string_view>({"0", "7", "-1", "99999", "1e999", "null", "true", "\"\"", "[]", "{}",
+                                       "é", "\\u0000", "(", "/", "g", "##"});
+  std::mt19937 random;
+  for (const std::string& json :
+       {byte_level_json(), sentencepiece_json(), std::string(kWordPieceJson), unigram_json()}) {
+    int worked = 0;
+    for (int i = 0; i < 300; ++i) {
+      try {
+        const Tokenizer tokenizer = load(mutated(json, kInsertions, random), "");
+        const Tokens tokens = tokenizer.encode("hi aab! <s>\n[SEP]</s> é語<think>");
+        ASSERT_TRUE(
+            std::ranges::all_of(tokens, [&](int32_t id) { return id >= 0 && id < tokenizer.size(); }));
+        const std::string text = tokenizer.decode(tokenizer.frame(tokens, tokens).tokens);
+        ASSERT_NO_THROW(utf8::require_valid(text, "the text"));
+        ++worked;
+      } catch (const Error&) {
+        continue;
+      }
+    }
+    EXPECT_GT(worked, 15);
+  }
 }
 
 TEST(Tokenizer, ControlTokensInUserTextStayText) {
@@ -176,9 +268,11 @@ TEST(Tokenizer, NamesWhatItCannotLoad) {
   const std::string many_steps = R"("pretokenizers": [)" + repeat(R"({"type": "Digits"}, )", 31);
   for (const Case& test : std::initializer_list<Case>{
            {R"("pretokenizers": [)", many_steps, "33 steps; the limit is 32"},
-           {R"("BPE")", R"("Unigram")", "model 'Unigram' is not supported"},
-           {R"("NFC")", R"("Lowercase")", "normalizer 'Lowercase' is not supported"},
-           {R"("Split")", R"("Whitespace")", "pre-tokenizer 'Whitespace' is not supported"},
+           {R"("BPE")", R"("WordLevel")",
+            "model 'WordLevel' is not supported; these are: BPE, WordPiece, Unigram"},
+           {R"("NFC")", R"("Nmt")", "normalizer 'Nmt' is not supported; these are: NFC"},
+           {R"("Split")", R"("UnicodeScripts")",
+            "pre-tokenizer 'UnicodeScripts' is not supported; these are: Split"},
            {R"("Isolated")", R"("Odd")", "behavior 'Odd' is not supported"},
            {R"({"type": "ByteLevel"})", R"({"type": "CTC"})", "CTC"},
            {R"("merges")", R"("dropout": 0.1, "merges")", "dropout"},

@@ -1,8 +1,8 @@
 // tokenizer_probe MODEL: lets tests/oracles/test_tokenizer.py drive a tokenizer.
 //
 // It first prints "BOS EOS WANTS_BOS;END_TOKENS". Each line of input is then a text, as pieces: 't' (trusted)
-// or 'u', followed by hexadecimal bytes. The answer is "TOKENS;PROMPT_TOKENS;DECODED", the last in
-// hexadecimal.
+// or 'u', followed by hexadecimal bytes. The answer is "TOKENS;PROMPT_TOKENS;DECODED;FRAMED;PAIR;TYPES".
+// DECODED is hexadecimal, and the last two are for the text paired with itself.
 
 #include <fmt/core.h>
 
@@ -49,8 +49,10 @@ void probe(const std::string& path) {
   for (std::string line; std::getline(std::cin, line);) {
     const std::vector<TextPiece> pieces = parse_pieces(line);
     const std::vector<int32_t> tokens = tokenizer.encode(pieces);
-    fmt::print("{};{};{}\n", list(tokens), list(tokenizer.encode_prompt(pieces)),
-               hexadecimal(tokenizer.decode(tokens)));
+    const FramedTokens pair = tokenizer.frame(tokens, tokens);
+    fmt::print("{};{};{};{};{};{}\n", list(tokens), list(tokenizer.encode_prompt(pieces)),
+               hexadecimal(tokenizer.decode(tokens)), list(tokenizer.frame(tokens).tokens), list(pair.tokens),
+               list(pair.types));
   }
 }
 
