@@ -18,7 +18,7 @@ struct Source {
   static Source read(const std::string& path);
 
   std::string name;  // For messages.
-  std::string text;
+  std::string text;  // That of a parsed file is UTF-8, with line feeds.
 };
 
 // A mistake in a file. what() gives the name, line and column, the reason, and the line itself with a mark.
@@ -54,6 +54,7 @@ struct Preset {
 struct Arguments {
   Grid grid;
   Device device;
+  // A parameter is taken from `scalars`, or else from `constants`, or else is its default.
   Values constants;
   // A parameter is [] or [batch], a spectrum [..., nlm, 2] and a field [..., nlat, nphi].
   std::map<std::string, Tensor> scalars;
@@ -61,8 +62,10 @@ struct Arguments {
   std::map<std::string, Tensor> fields;
   // The field of `randnfun3` for a wavelength, on the surface.
   std::function<Tensor(double wavelength)> random_field;
-  // A field of standard normal values that is new in each step, for `randn`.
+  // For `rand` and `randn` in `step`. Each call gives another field of standard normal values, which is new
+  // in each step.
   std::function<Tensor()> fresh_noise;
+  uint32_t seed = 1;  // For `rand` and `randn` in `init`, which draw on the host.
 };
 
 // What `init` or `step` returns, by the names of Model::states and Model::fields.
@@ -81,8 +84,10 @@ class Model {
   const std::vector<std::string>& fields() const;
   const std::vector<Parameter>& parameters() const;
   const std::vector<Preset>& presets() const;
-  // The arguments that are neither states nor parameters, such as `lam`, `noise`, `t` and `gx`.
+  // The arguments that are no states or parameters and do not follow from the grid, such as `noise` and `t`.
   const std::vector<std::string>& inputs() const;
+  // Of the polynomial that the grid must analyse without aliasing.
+  int64_t degree() const;
 
   Outputs init(const Arguments& arguments) const;
   Outputs step(const Arguments& arguments) const;

@@ -4,8 +4,12 @@
 #include <unordered_set>
 #include <utility>
 
+#include "graph/origin.h"
+
 namespace rondo::graph {
 namespace {
+
+thread_local int current_line = 0;
 
 // Hands its inputs to the outermost destructor on this thread, which releases them in a loop.
 struct SharedNode : Node {
@@ -26,6 +30,8 @@ struct SharedNode : Node {
     }
     releasing = nullptr;
   }
+
+  int line = current_line;
 };
 
 bool is_comparison(Op op) { return op >= Op::Equal && op <= Op::LessEqual; }
@@ -37,6 +43,11 @@ int64_t device_bytes(DType type, int64_t count) {
 }
 
 NodePtr make_node(Node node) { return std::make_shared<SharedNode>(std::move(node)); }
+
+FromLine::FromLine(int line) : outer_(std::exchange(current_line, line)) {}
+FromLine::~FromLine() { current_line = outer_; }
+
+int line_of(const Node& node) { return static_cast<const SharedNode&>(node).line; }
 
 std::vector<const Node*> topological_order(std::span<const NodePtr> roots) {
   std::vector<const Node*> order;

@@ -5,6 +5,8 @@
 #include <unordered_map>
 #include <utility>
 
+#include "graph/origin.h"
+
 namespace rondo::graph {
 
 std::vector<NodePtr> rewrite(std::span<const NodePtr> roots,
@@ -13,6 +15,7 @@ std::vector<NodePtr> rewrite(std::span<const NodePtr> roots,
   std::pmr::unordered_map<const Node*, NodePtr> results(&pool);
   const auto changed = [&](const NodePtr& node) { return results.at(node.get()) != node; };
   const auto replace = [&](const NodePtr& node) {
+    const FromLine origin(line_of(*node));
     if (std::ranges::none_of(node->inputs, changed)) return rule(node);
     Node copy = *node;
     for (NodePtr& input : copy.inputs) input = results.at(input.get());

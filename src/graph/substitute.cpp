@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "graph/origin.h"
+
 namespace rondo::graph {
 
 std::vector<NodePtr> substitute(std::span<const NodePtr> roots, Substitutions substitutions,
@@ -13,6 +15,7 @@ std::vector<NodePtr> substitute(std::span<const NodePtr> roots, Substitutions su
   };
   for (const Node* node : topological_order(roots)) {
     if (substitutions.contains(node) || std::ranges::none_of(node->inputs, is_replaced)) continue;
+    const FromLine origin(line_of(*node));
     Node copy = *node;
     std::ranges::for_each(copy.inputs, replace);
     if (edit) edit(*node, copy);

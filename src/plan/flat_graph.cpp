@@ -66,6 +66,7 @@ int FlatBuilder::add(const Value& value) {
 int FlatBuilder::add_unshared(const Value& value) {
   flat_.values.push_back(value);
   flat_.labels.push_back(label_);
+  flat_.lines.push_back(line_);
   return static_cast<int>(flat_.values.size()) - 1;
 }
 

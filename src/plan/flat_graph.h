@@ -91,6 +91,7 @@ struct FlatGraph {
 
   std::vector<Value> values;             // Each after its inputs and its base.
   std::vector<std::string_view> labels;  // For each value: the operation that it is part of, or empty.
+  std::vector<int> lines;                // For each value: as graph::line_of.
   std::vector<Result> results;
   ViewTable views;
 };
@@ -102,6 +103,7 @@ class FlatBuilder {
 
   // Names the values that follow.
   void set_label(std::string_view label) { label_ = label; }
+  void set_line(int line) { line_ = line; }
 
   const Value& operator[](int value) const { return flat_.values[value]; }
   ViewTable& views() { return flat_.views; }
@@ -132,6 +134,7 @@ class FlatBuilder {
 
   FlatGraph& flat_;
   std::string_view label_;
+  int line_ = 0;
   std::pmr::monotonic_buffer_resource pool_;
   std::pmr::unordered_map<Value, int, Hash> shared_{&pool_};
 };

@@ -65,6 +65,7 @@ struct Site {
   int uses = 0;
   Expr expr;
   Labels labels;
+  Lines lines;
 };
 
 struct Use {
@@ -108,7 +109,10 @@ class Fusion {
     std::ranges::sort(roots_, {}, [&](const Root& root) { return turn_of(root.value); });
     std::vector<Task> tasks;
     tasks.reserve(roots_.size());
-    for (const Root& root : roots_) tasks.push_back(make_task(root));
+    for (const Root& root : roots_) {
+      tasks.push_back(make_task(root));
+      add_lines(tasks.back().lines, {&flat_.lines[root.value], 1});
+    }
     return tasks;
   }
 
@@ -453,6 +457,7 @@ class Fusion {
     if (x.kind == Kind::Iota) return emit_load(site.expr, {kNone, views_[use.map]}, DType::I32);
 
     if (!stages_[v].generated) add_labels(site.labels, {&flat_.labels[v], 1});
+    add_lines(site.lines, {&flat_.lines[v], 1});
     if (x.kind == Kind::Gather) {
       const View& view = views_[views_.compose(use.map, x.view)];
       return emit_load(site.expr, {x.inputs[0], view, arguments[0], x.index_stride, x.index_limit},
@@ -467,6 +472,7 @@ class Fusion {
   Expr feed(int use, Task& task) const {
     const Site& site = sites_[uses_[use].site];
     add_labels(task.before, site.labels);
+    add_lines(task.lines, site.lines);
     Expr expr = site.expr;
     expr.results = {uses_[use].id};
     return expr;
@@ -511,7 +517,9 @@ class Fusion {
       add_labels(site.labels, {&flat_.labels[root.value], 1});
     }
     site.expr.stores.push_back(std::move(store));
-    Task task{.after = std::move(site.labels), .splits = stages_[root.value].splits};
+    Task task{.after = std::move(site.labels),
+              .lines = std::move(site.lines),
+              .splits = stages_[root.value].splits};
     if (site.reduces) {
       task.step.work = RowStep{std::move(site.expr)};
     } else {

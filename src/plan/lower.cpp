@@ -8,6 +8,7 @@
 #include <unordered_set>
 
 #include "graph/call.h"
+#include "graph/origin.h"
 #include "plan/composites.h"
 #include "plan/expr_edit.h"
 #include "plan/rounding.h"
@@ -45,11 +46,13 @@ class Lowering {
     for (const Node* node : order) {
       if (appended_.contains(node)) continue;
       build_.set_label({});
+      build_.set_line(graph::line_of(*node));
       const int value = numel(node->shape) == 0 ? build_.constant(node->type, 0, 0) : lower(*node);
       values_.emplace(node, value);
     }
 
     build_.set_label({});
+    build_.set_line(0);
     std::unordered_set<int> claimed;
     for (size_t i = 0; i < roots.size(); ++i) {
       const std::shared_ptr<graph::Memory>& memory = outputs[i].memory;

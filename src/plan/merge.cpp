@@ -285,6 +285,7 @@ class Merger {
     host.step = std::move(both);
     host.splits = host.splits || guest.splits;
     add_labels(host.after, guest.after);
+    add_lines(host.lines, guest.lines);
     return true;
   }
 

@@ -31,11 +31,53 @@ std::string kernel_name(const ProductStep& product, std::span<const PlanBuffer> 
   return text;
 }
 
+std::string operations_text(const Task& task, std::span<const PlanBuffer> buffers) {
+  const auto& work = task.step.work;
+  const std::string after = joined(task.after);
+  if (const auto* map = std::get_if<MapStep>(&work)) {
+    if (!after.empty()) return "map " + after;
+    const auto reads = [](const Access& load) { return load.buffer != kNone; };
+    return std::ranges::any_of(map->expr.loads, reads) ? "map copy" : "map fill";
+  }
+  if (std::holds_alternative<RowStep>(work)) return "row " + after;
+
+  std::string text = task.before.empty() ? "" : joined(task.before) + " > ";
+  if (const auto* product = std::get_if<ProductStep>(&work)) {
+    text += kernel_name(*product, buffers);
+  } else if (const auto* attention = std::get_if<AttentionStep>(&work)) {
+    text += attention->append ? "append > attention" : "attention";
+  } else if (const auto* call = std::get_if<CallStep>(&work)) {
+    text += call->call->label;
+  } else {
+    text += "sample";
+  }
+  return after.empty() ? text : text + " > " + after;
+}
+
+// " (lines 3, 5-7)"
+std::string lines_text(const Lines& lines) {
+  if (lines.empty()) return "";
+  std::string text = lines.size() == 1 ? " (line " : " (lines ";
+  for (size_t i = 0; i < lines.size(); ++i) {
+    const bool continues = i > 0 && lines[i - 1] + 1 == lines[i];
+    if (continues && i + 1 < lines.size() && lines[i] + 1 == lines[i + 1]) continue;
+    text += (continues ? "-" : i > 0 ? ", " : "") + std::to_string(lines[i]);
+  }
+  return text + ")";
+}
+
 }  // namespace
 
 void add_labels(Labels& labels, std::span<const std::string_view> more) {
   for (const std::string_view label : more) {
     if (!label.empty() && std::ranges::find(labels, label) == labels.end()) labels.push_back(label);
+  }
+}
+
+void add_lines(Lines& lines, std::span<const int> more) {
+  for (const int line : more) {
+    const auto place = std::ranges::lower_bound(lines, line);
+    if (line != 0 && (place == lines.end() || *place != line)) lines.insert(place, line);
   }
 }
 
@@ -130,26 +172,7 @@ bool in_lockstep(const Touch& a, const Touch& b) {
 }
 
 std::string label_of(const Task& task, std::span<const PlanBuffer> buffers) {
-  const auto& work = task.step.work;
-  const std::string after = joined(task.after);
-  if (const auto* map = std::get_if<MapStep>(&work)) {
-    if (!after.empty()) return "map " + after;
-    const auto reads = [](const Access& load) { return load.buffer != kNone; };
-    return std::ranges::any_of(map->expr.loads, reads) ? "map copy" : "map fill";
-  }
-  if (std::holds_alternative<RowStep>(work)) return "row " + after;
-
-  std::string text = task.before.empty() ? "" : joined(task.before) + " > ";
-  if (const auto* product = std::get_if<ProductStep>(&work)) {
-    text += kernel_name(*product, buffers);
-  } else if (const auto* attention = std::get_if<AttentionStep>(&work)) {
-    text += attention->append ? "append > attention" : "attention";
-  } else if (const auto* call = std::get_if<CallStep>(&work)) {
-    text += call->call->label;
-  } else {
-    text += "sample";
-  }
-  return after.empty() ? text : text + " > " + after;
+  return operations_text(task, buffers) + lines_text(task.lines);
 }
 
 }  // namespace rondo::planner

@@ -14,10 +14,16 @@ using Labels = std::vector<std::string_view>;
 
 void add_labels(Labels& labels, std::span<const std::string_view> more);
 
+// Lines of a user's file, each once and in order.
+using Lines = std::vector<int>;
+
+void add_lines(Lines& lines, std::span<const int> more);
+
 // A step while it is being planned. Its per-row stores still have a view with one element for each position.
 struct Task {
   Step step;
   Labels before, after;  // What is fused around its kernel. All of a map or row step counts as after.
+  Lines lines;
   int prologue = kNone;  // Products with the same number here have the same left side.
   bool splits = false;   // A row step that must stay splittable.
 };

@@ -103,6 +103,7 @@ bool take_operands(Task& host, Task& guest, const Target& target) {
     add_labels(host.after, guest.before);
   }
   add_labels(host.after, guest.after);
+  add_lines(host.lines, guest.lines);
   step.call = std::move(call);
   host.step = std::move(both);
   return true;

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "sphere/language/declarations.h"
+#include "sphere/language/value.h"
+
+// What models and geometries share: their arguments bind by name.
+namespace rondo::sphere::language {
+
+// Constants that follow from the grid, such as `lam` and `theta`.
+bool is_of_grid(std::string_view name);
+Value value_of_grid(const Grid& grid, std::string_view name);
+
+// What a simulation supplies.
+bool is_metric_term(std::string_view name);
+bool is_supplied_field(std::string_view name);
+bool is_supplied_spectrum(std::string_view name);
+bool is_supplied_scalar(std::string_view name);
+
+bool is_reserved(std::string_view name);
+
+// `header` shows how the function is written, for the error if it is missing.
+const Function& entry_function(const Script& script, std::string_view name, std::string_view header);
+
+// The names of the functions' arguments, each once.
+std::vector<std::string> argument_names(const Script& script, std::span<const Function* const> functions);
+
+// Throws if a declared parameter is no argument.
+void check_declared_are_used(const Script& script, const Declarations& declared,
+                             const std::vector<std::string>& arguments);
+
+// Its value in `values`, or its default.
+double parameter_value(const Script& script, const Expression& argument, const Parameter& parameter,
+                       const Values& values);
+
+// The value of an output, which must have this size.
+const Value& sized_output(const Script& script, const Variables& variables, const Expression& output,
+                          int64_t rows, int64_t columns);
+
+}  // namespace rondo::sphere::language
