@@ -1,0 +1,24 @@
+import { byId } from "./dom.js";
+
+const tabs = [...document.querySelectorAll("[role=tab]")];
+
+export function showTab(id) {
+  for (const tab of tabs) {
+    const panel = byId(tab.getAttribute("aria-controls"));
+    panel.hidden = panel.id !== id;
+    tab.ariaSelected = String(!panel.hidden);
+    tab.tabIndex = panel.hidden ? -1 : 0;
+  }
+}
+
+export function setUpTabs() {
+  tabs.forEach((tab, i) => {
+    tab.addEventListener("click", () => showTab(tab.getAttribute("aria-controls")));
+    tab.addEventListener("keydown", ({ key }) => {
+      const next = { ArrowLeft: tabs.at(i - 1), ArrowRight: tabs[(i + 1) % tabs.length] }[key];
+      next?.focus();
+      next?.click();
+    });
+  });
+  tabs[0].click();
+}

@@ -1,0 +1,1 @@
+rondo_test(server rondo_server)
