@@ -27,6 +27,15 @@ struct HarmonicTable {
   HWY_ALIGN float rows[kChunkDegrees][kTilePairs];
 };
 
+// GCC would load a vector again in each multiplication that uses it, and loads would limit the loop.
+HWY_INLINE Floats load_once(const float* from) {
+  Floats values = Load(kF32, from);
+#ifdef __x86_64__
+  __asm__("" : "+v"(values.raw));
+#endif
+  return values;
+}
+
 // A vector of one row of a table, with zeros for the pairs past the last.
 HWY_INLINE Floats load_pairs(const LegendreOrder& order, const float* table, int64_t row, int64_t pair) {
   const float* values = table + row * order.pairs;
@@ -145,7 +154,7 @@ HWY_INLINE void sum_degrees(const HarmonicTable& table, DegreeRange range, int64
     const Floats re = splat(coefficients[2 * j]), im = splat(coefficients[2 * j + 1]);
     RONDO_UNROLL
     for (int v = 0; v < kPairVectors; ++v) {
-      const Floats harmonic = Load(kF32, table.rows[j] + v * kLanes);
+      const Floats harmonic = load_once(table.rows[j] + v * kLanes);
       sums.first[v] = MulAdd(harmonic, re, sums.first[v]);
       sums.second[v] = MulAdd(harmonic, im, sums.second[v]);
     }
@@ -231,7 +240,7 @@ HWY_INLINE void sum_pairs(const HarmonicTable& table, DegreeRange range, int64_t
     Floats re = Load(kF32, sum), im = Load(kF32, sum + kLanes);
     RONDO_UNROLL
     for (int v = 0; v < kPairVectors; ++v) {
-      const Floats harmonic = Load(kF32, table.rows[j] + v * kLanes);
+      const Floats harmonic = load_once(table.rows[j] + v * kLanes);
       re = MulAdd(harmonic, terms.first[v], re);
       im = MulAdd(harmonic, terms.second[v], im);
     }
