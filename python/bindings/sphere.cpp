@@ -9,6 +9,7 @@ RONDO_BINDINGS(sphere, m) {
   nb::class_<Grid> grids(m, "Grid");
   grids.def(nb::init<int64_t, int64_t>(), nb::call_guard<Enter>())
       .def(nb::init<int64_t, int64_t, int64_t>(), nb::call_guard<Enter>())
+      .def("__init__", [](Grid* self, const Grid& other) { new (self) Grid(sphere::Grid(other)); })
       .def(
           "index", [](const Grid& grid, int64_t l, int64_t order) { return grid.index(l, order); }, "l"_a,
           "m"_a, "The place of degree l and order m in a spectrum.");

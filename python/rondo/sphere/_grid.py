@@ -1,9 +1,3 @@
-"""Spherical-harmonic transforms of real fields, and the models of `.m` files. All is differentiable.
-
-A spectrum is [..., nlm, 2], with real and imaginary parts, and a field is [..., nlat, nphi]. The harmonics are
-orthonormal and have the Condon-Shortley phase, and only orders m >= 0 are stored.
-"""
-
 from __future__ import annotations
 
 import functools
@@ -12,9 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rondo._C import sphere as _native
-from rondo._C.sphere import analys, area_mean, dphi, dphic, dphig, dtheta, dthetac, lam, synth
-
-__all__ = ["Grid", "analys", "area_mean", "dphi", "dphic", "dphig", "dtheta", "dthetac", "lam", "synth"]
 
 
 class Grid(_native.Grid):
@@ -54,3 +45,9 @@ class Grid(_native.Grid):
 
     def __reduce__(self) -> tuple[functools.partial[Grid], tuple[int]]:
         return functools.partial(Grid, nlat=self.nlat, nphi=self.nphi), (self.lmax,)
+
+
+def sharing_tables(native: _native.Grid) -> Grid:
+    grid = Grid.__new__(Grid)
+    _native.Grid.__init__(grid, native)
+    return grid
