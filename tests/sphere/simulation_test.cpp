@@ -300,6 +300,49 @@ TEST_P(Runs, SettingAParameterCompilesNothing) {
   expect_same_snapshots(changed.snapshot(), direct.snapshot());
 }
 
+TEST_P(Runs, ExamplesKeepTheirDispatches) {
+  const std::map<std::string, int64_t> expected = {{"schnakenberg", 3},
+                                                   {"brusselator", 3},
+                                                   {"allen_cahn", 3},
+                                                   {"gray_scott", 3},
+                                                   {"swift_hohenberg", 3},
+                                                   {"cahn_hilliard", 3},
+                                                   {"barotropic_vorticity", 13},
+                                                   {"allen_cahn_surface", 59},
+                                                   {"schnakenberg_surface", 59},
+                                                   {"brusselator_surface", 59}};
+  for (const auto& [name, dispatches] : expected)
+    EXPECT_EQ(Simulation(example(name), at(15)).dispatches(), dispatches) << name;
+}
+
+TEST_P(FewRuns, SchnakenbergTakesThreeDispatches) {
+  Simulation simulation(example("schnakenberg"), at(63));
+  EXPECT_EQ(simulation.dispatches(), 3);
+  EXPECT_THAT(simulation.plan(), HasSubstr("legendre synthesis x2 (line"));
+  simulation.run(20);
+  EXPECT_NEAR(amax(synth(simulation.grid(), simulation.state("U"))).item(), 1.01664, 2e-4);
+}
+
+TEST_P(Runs, UnchangingWorkLeavesTheStep) {
+  const Model forced = stepping("lam, noise, gain, dt",
+                                "h = dt * gain; F = analys(noise.^2) / area_mean(noise.^2);\n"
+                                "U = exp(-h * lam) .* (U + h * F + analys(h * u));");
+  for (const std::vector<double>& gains : {std::vector<double>{}, {0.5, 2}}) {
+    Settings settings = at(15, {{"gain", 1}, {"dt", 0.1}});
+    if (!gains.empty()) settings.sweep["gain"] = gains;
+    Simulation simulation(forced, settings);
+    EXPECT_EQ(simulation.dispatches(), 3);
+    EXPECT_THAT(simulation.plan(), HasSubstr("Only when a parameter changes"));
+    for (const double dt : {0.1, 0.02}) {
+      simulation.set("dt", dt);
+      Arguments arguments = make_arguments(forced, simulation.settings());
+      arguments.spectra["U"] = simulation.state("U");
+      simulation.run(1);
+      EXPECT_LT(largest_difference(simulation.state("U"), forced.step(arguments).states.at("U")), 1e-6);
+    }
+  }
+}
+
 TEST_P(Runs, SettingAConstantPlansAgain) {
   Simulation simulation(example("allen_cahn_surface"), at(7, {{"niter", 0}}));
   simulation.run(2);

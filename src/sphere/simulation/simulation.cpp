@@ -314,7 +314,7 @@ Snapshot Simulation::snapshot() const {
   return snapshot;
 }
 
-std::string Simulation::plan() const { return state_->stepper->program().describe(); }
-int64_t Simulation::dispatches() const { return state_->stepper->program().dispatches(); }
+std::string Simulation::plan() const { return state_->stepper->describe(); }
+int64_t Simulation::dispatches() const { return state_->stepper->dispatches(); }
 
 }  // namespace rondo::sphere

@@ -7,6 +7,7 @@
 #include "rondo/ops.h"
 #include "sphere/simulation/inputs.h"
 #include "sphere/simulation/settings.h"
+#include "tensor/nodes.h"
 
 namespace rondo::sphere {
 
@@ -20,6 +21,7 @@ Stepper::Stepper(const Model& model, const Settings& settings, Arguments argumen
   }
   check_free_memory(settings, static_cast<double>(program_.scratch_bytes()));
   program_.prepare();
+  invariants_->compute();
 }
 
 void Stepper::trace(const Model& model, const Outputs& live) {
@@ -31,15 +33,24 @@ void Stepper::trace(const Model& model, const Outputs& live) {
     if (!key_.defined()) untraced([&] { key_ = zeros({}, DType::U32, arguments_.device); });
     return keyed_normals(arguments_.grid, key_, draws++);
   };
+  const Outputs next = model.step(arguments);
 
-  // A result may be an argument itself, as the last state of a two-step method is, so none is overwritten
-  // until all have been taken.
-  Outputs next = model.step(arguments);
-  for (auto& [name, state] : next.states) state = state.clone();
-  for (const auto& [name, field] : live.fields) field.copy_(next.fields.at(name));
-  for (const auto& [name, state] : live.states) state.copy_(next.states.at(name));
-  if (row_.defined()) row_.add_(1);
-  if (key_.defined()) key_.add_(1);
+  // A result may be an argument itself, as the last state of a two-step method is, so all are taken before
+  // any is overwritten.
+  std::vector<Tensor> targets, counters;
+  std::vector<planner::Output> outputs;
+  const auto take = [&](const Tensor& target, const Tensor& value) {
+    targets.push_back(target);
+    outputs.push_back({node_of(value.expand(target.shape())), memories_of(target)[0]});
+  };
+  for (const auto& [name, field] : live.fields) take(field, next.fields.at(name));
+  for (const auto& [name, state] : live.states) take(state, next.states.at(name));
+  if (row_.defined()) counters.push_back(row_);
+  if (key_.defined()) counters.push_back(key_);
+
+  invariants_.emplace(arguments_.device, outputs, counters);
+  for (size_t i = 0; i < targets.size(); ++i) targets[i].copy_(tensor_of(outputs[i].node, arguments_.device));
+  for (const Tensor& counter : counters) counter.add_(1);
 }
 
 void Stepper::run(int64_t done, int64_t count, const std::function<double(int64_t, int64_t)>& time) {
@@ -56,6 +67,12 @@ void Stepper::run(int64_t done, int64_t count, const std::function<double(int64_
 
 void Stepper::set(const std::string& name, double value) {
   arguments_.scalars.at(name).write<float>({static_cast<float>(value)});
+  invariants_->compute();
+}
+
+std::string Stepper::describe() {
+  const std::string once = invariants_->describe();
+  return program_.describe() + (once.empty() ? "" : "Only when a parameter changes:\n" + once);
 }
 
 }  // namespace rondo::sphere

@@ -2,10 +2,12 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "rondo/program.h"
 #include "rondo/sphere_simulation.h"
+#include "sphere/simulation/invariants.h"
 
 namespace rondo::sphere {
 
@@ -26,7 +28,8 @@ class Stepper {
   void run(int64_t done, int64_t count, const std::function<double(int64_t run, int64_t steps)>& time);
   void set(const std::string& name, double value);
 
-  Program& program() { return program_; }
+  std::string describe();
+  int64_t dispatches() { return program_.dispatches(); }
 
  private:
   void trace(const Model& model, const Outputs& live);
@@ -34,6 +37,7 @@ class Stepper {
   Arguments arguments_;
   Shape batch_;
   Program program_;
+  std::optional<Invariants> invariants_;
   // For a model that takes `t`: its times [kMostSteps, runs], and the row that the next step reads [1, runs].
   Tensor times_, row_;
   Tensor key_;  // Of the next step's noise, if the step draws any.
