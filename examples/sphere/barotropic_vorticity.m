@@ -4,6 +4,7 @@
 %
 % The vorticity is zeta = lap(psi), and q = zeta + 2 Omega cos(theta) adds the planet's. A step is
 % classical Runge-Kutta, followed by a hyperviscosity that acts on the highest degrees alone.
+% The flow must not cross much more than a cell in a step, so halve dt when doubling lmax.
 
 %#param Omega = 6.283185307179586 [0, 25] Rate of rotation: by default, one turn in unit time
 %#param nu = 20 [0, 100] Rate at which the degree lmax decays

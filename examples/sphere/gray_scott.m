@@ -11,7 +11,7 @@
 %#param dt = 1 [0.1, 2] Time step
 %#preset labyrinth: F = 0.04, k = 0.06
 %#preset dividing spots: F = 0.03, k = 0.062
-%#preset holes: F = 0.039, k = 0.058
+%#preset rings: F = 0.039, k = 0.058
 
 function [U, V, u, v] = init(noise, theta, radius)
   inside = double(theta < radius);
