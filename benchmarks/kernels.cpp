@@ -1,9 +1,11 @@
 // Times one kind of step as a model meets it. src/tools/cases.h lists the cases.
 //
 //   bench_kernels CASE[,CASE...] [SETTINGS...]
+//   bench_kernels formats[:ROWS:OUTPUTS:INNER]
 //
 // Each case runs under each list of settings, written as for RONDO_TUNING ("-" for the defaults), and the
-// result of one link is compared with that under the first.
+// result of one link is compared with that under the first. `formats` compares each weight format's
+// product with Q4_0's, over 1.25 GiB of distinct weights.
 
 #include <fmt/core.h>
 
@@ -13,6 +15,7 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "base/weight_formats.h"
 #include "gpu/tuning_settings.h"
 #include "tools/cases.h"
 
@@ -52,6 +55,26 @@ void run_case(const std::string& name, const std::vector<std::string>& tunings) 
   }
 }
 
+// Rates are in the bytes of a file. I2_S and packed BitNet weights run as TQ2_0.
+void compare_formats(const std::string& sizes) {
+  static_assert(kQuantizedTypes.front() == DType::Q4_0);
+  double base_seconds = 0;
+  double base_rate = 0;
+  fmt::print("{:8}{:>10}{:>9}{:>18}{:>20}\n", "format", "us", "GB/s", "bytes/s of q4_0", "weights/s of q4_0");
+  for (const DType type : kQuantizedTypes) {
+    const Case timed = make_case(fmt::format("product:{}{}", name(type), sizes), {.bytes = kGiB + kGiB / 4});
+    const double seconds = time_link(timed, 0.5);
+    const double rate = static_cast<double>(timed.bytes) / seconds;
+    if (type == DType::Q4_0) {
+      base_seconds = seconds;
+      base_rate = rate;
+    }
+    fmt::print("{:8}{:10.2f}{:9.1f}{:17.0f}%{:19.0f}%\n", name(type), seconds * 1e6, rate / 1e9,
+               100 * rate / base_rate, 100 * base_seconds / seconds);
+    std::fflush(stdout);
+  }
+}
+
 }  // namespace
 }  // namespace rondo::tools
 
@@ -61,7 +84,13 @@ int main(int argc, char** argv) try {
   if (tunings.empty()) tunings.emplace_back("-");
   fmt::print("{}\n", rondo::Device::get_default().info().name);
   std::istringstream names(argv[1]);
-  for (std::string name; std::getline(names, name, ',');) rondo::tools::run_case(name, tunings);
+  for (std::string name; std::getline(names, name, ',');) {
+    if (name == "formats" || name.starts_with("formats:")) {
+      rondo::tools::compare_formats(name == "formats" ? ":1:65536:4096" : name.substr(name.find(':')));
+    } else {
+      rondo::tools::run_case(name, tunings);
+    }
+  }
 } catch (const std::exception& error) {
   fmt::print(stderr, "{}\n", error.what());
   return 1;

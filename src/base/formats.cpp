@@ -9,6 +9,7 @@
 
 #include "base/fail.h"
 #include "base/half.h"
+#include "base/weight_formats.h"
 
 namespace rondo {
 namespace {
@@ -203,6 +204,114 @@ struct BlockQ6_K {
   }
 };
 
+// Two bits of the 16 weights from `first`. Runs of 128 weights take 32 bytes, lowest bits first.
+Bytes<16> unpack_pairs(const Bytes<64>& qs, size_t first) {
+  Bytes<16> q;
+  for (size_t i = 0; i < 16; ++i) q[i] = qs[first / 128 * 32 + first % 32 + i] >> first / 32 % 4 * 2 & 3;
+  return q;
+}
+
+struct BlockQ2_K {
+  static constexpr size_t kSize = 256;
+  Bytes<16> scales;
+  Bytes<64> qs;
+  uint16_t d, dmin;
+
+  void decode(float* y) const {
+    for (size_t first = 0; first < 256; first += 16) {
+      const float scale = f16_to_f32(d) * static_cast<float>(scales[first / 16] & 15);
+      const float minimum = f16_to_f32(dmin) * static_cast<float>(scales[first / 16] >> 4);
+      const Bytes<16> q = unpack_pairs(qs, first);
+      for (size_t i = 0; i < 16; ++i) y[first + i] = scale * static_cast<float>(q[i]) - minimum;
+    }
+  }
+};
+
+struct BlockQ3_K {
+  static constexpr size_t kSize = 256;
+  Bytes<32> qh;
+  Bytes<64> qs;
+  Bytes<12> scales;
+  uint16_t d;
+
+  void decode(float* y) const {
+    for (int first = 0; first < 256; first += 16) {
+      const float scale = f16_to_f32(d) * static_cast<float>(q3_k_scale(scales, first / 16));
+      const Bytes<16> low = unpack_pairs(qs, first);
+      for (int i = 0; i < 16; ++i) {
+        const int q = low[i] | (qh[first % 32 + i] >> first / 32 & 1) << 2;
+        y[first + i] = scale * static_cast<float>(q - 4);
+      }
+    }
+  }
+};
+
+void decode_book(const Bytes<16>& qs, const CodeBook& book, float scale, float* y) {
+  const Bytes<32> q = unpack_nibbles(qs);
+  for (int i = 0; i < 32; ++i) y[i] = scale * static_cast<float>(book[q[i]]);
+}
+
+struct BlockIQ4_NL {
+  static constexpr size_t kSize = 32;
+  uint16_t d;
+  Bytes<16> qs;
+
+  void decode(float* y) const { decode_book(qs, kIq4Book, f16_to_f32(d), y); }
+};
+
+struct BlockIQ4_XS {
+  static constexpr size_t kSize = 256;
+  uint16_t d, scales_high;
+  uint32_t scales_low;
+  std::array<Bytes<16>, 8> qs;
+
+  void decode(float* y) const {
+    for (int j = 0; j < 8; ++j, y += 32) {
+      const float scale = f16_to_f32(d) * static_cast<float>(iq4_xs_scale(scales_low, scales_high, j));
+      decode_book(qs[j], kIq4Book, scale, y);
+    }
+  }
+};
+
+struct BlockMXFP4 {
+  static constexpr size_t kSize = 32;
+  uint8_t exponent;
+  Bytes<16> qs;
+
+  void decode(float* y) const { decode_book(qs, kMxfp4Book, std::ldexp(1.0F, exponent - 128), y); }
+};
+
+struct BlockTQ1_0 {
+  static constexpr size_t kSize = 256;
+  Bytes<52> qs;
+  uint16_t d;
+
+  void decode(float* y) const {
+    const float scale = f16_to_f32(d);
+    for (int first = 0; first < 256; first += 4) {
+      const TritPlace place = trit_place(first);
+      for (int i = 0; i < 4; ++i) {
+        const auto fraction = static_cast<uint8_t>(qs[place.byte + i] * place.power);
+        y[first + i] = scale * static_cast<float>((fraction * 3 >> 8) - 1);
+      }
+    }
+  }
+};
+
+struct BlockTQ2_0 {
+  static constexpr size_t kSize = 256;
+  Bytes<64> qs;
+  uint16_t d;
+
+  void decode(float* y) const {
+    const float scale = f16_to_f32(d);
+    for (size_t first = 0; first < 256; first += 16) {
+      const Bytes<16> q = unpack_pairs(qs, first);
+      for (size_t i = 0; i < 16; ++i) y[first + i] = scale * static_cast<float>(q[i] - 1);
+    }
+  }
+};
+
 template <typename Block>
 void decode(std::span<const std::byte> bytes, std::span<float> values) {
   for (size_t i = 0; i < values.size() / Block::kSize; ++i) {
@@ -254,6 +363,20 @@ void dequantize(DType type, std::span<const std::byte> bytes, std::span<float> v
       return decode<BlockQ5_K>(bytes, values);
     case DType::Q6_K:
       return decode<BlockQ6_K>(bytes, values);
+    case DType::Q2_K:
+      return decode<BlockQ2_K>(bytes, values);
+    case DType::Q3_K:
+      return decode<BlockQ3_K>(bytes, values);
+    case DType::IQ4_NL:
+      return decode<BlockIQ4_NL>(bytes, values);
+    case DType::IQ4_XS:
+      return decode<BlockIQ4_XS>(bytes, values);
+    case DType::MXFP4:
+      return decode<BlockMXFP4>(bytes, values);
+    case DType::TQ1_0:
+      return decode<BlockTQ1_0>(bytes, values);
+    case DType::TQ2_0:
+      return decode<BlockTQ2_0>(bytes, values);
     default:
       fail("dequantize: {} is neither a float type nor a weight format", name(type));
   }

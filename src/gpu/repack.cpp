@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "base/weight_formats.h"
 
 namespace rondo::gpu {
 namespace {
@@ -130,6 +131,88 @@ void repack_q6_k(const std::byte* from, Row row, int64_t super_block) {
   row.put(26, super_block, load<uint16_t>(from + 208));
 }
 
+// The 16 weights of half `half` of block j, from 64 bytes in which runs of 128 weights take 32.
+Words gather_pairs(const std::byte* from, int j, int half) {
+  return load<Words>(from + j / 4 * 32 + half * 16) >> j % 4 * 2 & 0x03030303;
+}
+
+void repack_pairs(const std::byte* from, Row row, int64_t super_block) {
+  for (int i = 0; i < 16; ++i)
+    row.put_weights(0, super_block * 16 + i, fold(gather_pairs(from, i / 2, i % 2), 2));
+}
+
+void repack_q2_k(const std::byte* from, Row row, int64_t super_block) {
+  repack_pairs(from + 16, row, super_block);
+  row.put(8, super_block, load<Words>(from));
+  row.put(10, super_block, load<uint32_t>(from + 80));
+}
+
+// A block's eight words of 3-bit weights become three. Each has two whole ones at the top of its bytes, and
+// the last two words fill what is left. The scales get a byte each.
+void repack_q3_k(const std::byte* from, Row row, int64_t super_block) {
+  for (int j = 0; j < 8; ++j) {
+    // A clear third bit subtracts 4, so it is the sign in two's complement.
+    const auto weights = [&](int half) {
+      return gather_pairs(from + 32, j, half) | (~load<Words>(from + half * 16) >> j & kLowBits) << 2;
+    };
+    const Words low = weights(0);
+    const Words high = weights(1);
+    const int64_t block = super_block * 8 + j;
+    row.put_weights(0, block * 2, low[0] << 5 | low[1] << 2 | (high[2] >> 1 & 3 * kLowBits));
+    row.put_weights(0, block * 2 + 1, low[2] << 5 | low[3] << 2 | (high[3] >> 1 & 3 * kLowBits));
+    row.put_weights(8, block, high[0] << 5 | high[1] << 2 | (high[3] & kLowBits) << 1 | (high[2] & kLowBits));
+  }
+  const auto scales = load<std::array<uint8_t, 12>>(from + 96);
+  for (int i = 0; i < 16; ++i) row.put(12, super_block * 16 + i, static_cast<int8_t>(q3_k_scale(scales, i)));
+  row.put(14, super_block, load<uint16_t>(from + 108));
+}
+
+// Indices into a code book. The low 16 bits of word c are the nibbles that pick word c of the block's low
+// half, and the high 16 bits those of its high half.
+Words book_indices(const std::byte* from) {
+  const auto words = load<Words>(from);
+  return (words & 0xF0F00F0F) | (words >> 12 & 0x0000F0F0) | (words << 12 & 0x0F0F0000);
+}
+
+void repack_iq4_nl(const std::byte* from, Row row, int64_t block) {
+  row.put(0, block, book_indices(from + 2));
+  row.put(16, block, load<uint16_t>(from));
+}
+
+void repack_iq4_xs(const std::byte* from, Row row, int64_t super_block) {
+  for (int j = 0; j < 8; ++j) {
+    const int scale = iq4_xs_scale(load<uint32_t>(from + 4), load<uint16_t>(from + 2), j);
+    row.put(0, super_block * 8 + j, book_indices(from + 8 + 16 * j));
+    row.put(16, super_block * 8 + j, static_cast<int8_t>(scale));
+  }
+  row.put(17, super_block, load<uint16_t>(from));
+}
+
+void repack_mxfp4(const std::byte* from, Row row, int64_t block) {
+  row.put(0, block, book_indices(from + 1) ^ 0x88888888);
+  row.put(16, block, *from);
+}
+
+void repack_tq2_0(const std::byte* from, Row row, int64_t super_block) {
+  repack_pairs(from, row, super_block);
+  row.put(8, super_block, load<uint16_t>(from + 64));
+}
+
+// It becomes TQ2_0, which is 22% larger. Taking digits in base 3 would cost a GPU more than reading that.
+void repack_tq1_0(const std::byte* from, Row row, int64_t super_block) {
+  for (int i = 0; i < 16; ++i) {
+    // The last 16 weights are four digits of four bytes. Any others are one digit of 16.
+    const TritPlace place = trit_place(16 * i);
+    const Words bytes = i < 15 ? load<Words>(from + place.byte) : Words{} + load<uint32_t>(from + place.byte);
+    const Words powers = i < 15 ? Words{} + place.power : Words{1, 3, 9, 27};
+    const auto digits = [&](Words pairs) {
+      return ((pairs & 0x00FF00FF) * powers & 0x00FF00FF) * 3 & 0x03000300;
+    };
+    row.put_weights(0, super_block * 16 + i, fold(digits(bytes) >> 8 | digits(bytes >> 8), 2));
+  }
+  row.put(8, super_block, load<uint16_t>(from + 52));
+}
+
 template <auto kRepackBlock>
 void repack_row(const std::byte* from, int64_t count, int64_t block_bytes, Row row) {
   for (int64_t i = 0; i < count; ++i) kRepackBlock(from + i * block_bytes, row, i);
@@ -158,6 +241,20 @@ Layout layout(DType type) {
       return {180, repack_row<repack_q5_k>};
     case DType::Q6_K:
       return {210, repack_row<repack_q6_k>};
+    case DType::Q2_K:
+      return {84, repack_row<repack_q2_k>};
+    case DType::Q3_K:
+      return {114, repack_row<repack_q3_k>};
+    case DType::IQ4_NL:
+      return {18, repack_row<repack_iq4_nl>};
+    case DType::IQ4_XS:
+      return {138, repack_row<repack_iq4_xs>};
+    case DType::MXFP4:
+      return {17, repack_row<repack_mxfp4>};
+    case DType::TQ1_0:
+      return {66, repack_row<repack_tq1_0>};
+    case DType::TQ2_0:
+      return {66, repack_row<repack_tq2_0>};
     default:
       fail("{} is not a weight format that GPUs read", name(type));
   }

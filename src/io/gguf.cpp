@@ -17,48 +17,14 @@ constexpr uint64_t kMaxNameLength = 1024;
 constexpr uint32_t kMaxGgufRank = 4;
 constexpr int64_t kDefaultAlignment = 32;
 
-struct TensorType {
-  uint32_t code;
-  std::string_view name;
-  std::optional<DType> type;
-};
-
-constexpr auto kTensorTypes = std::to_array<TensorType>({
-    {0, "F32", DType::F32},
-    {1, "F16", DType::F16},
-    {2, "Q4_0", DType::Q4_0},
-    {3, "Q4_1", DType::Q4_1},
-    {6, "Q5_0", DType::Q5_0},
-    {7, "Q5_1", DType::Q5_1},
-    {8, "Q8_0", DType::Q8_0},
-    {9, "Q8_1"},
-    {10, "Q2_K"},
-    {11, "Q3_K"},
-    {12, "Q4_K", DType::Q4_K},
-    {13, "Q5_K", DType::Q5_K},
-    {14, "Q6_K", DType::Q6_K},
-    {15, "Q8_K"},
-    {16, "IQ2_XXS"},
-    {17, "IQ2_XS"},
-    {18, "IQ3_XXS"},
-    {19, "IQ1_S"},
-    {20, "IQ4_NL"},
-    {21, "IQ3_S"},
-    {22, "IQ2_S"},
-    {23, "IQ4_XS"},
-    {24, "I8", DType::I8},
-    {25, "I16"},
-    {26, "I32", DType::I32},
-    {27, "I64", DType::I64},
-    {28, "F64"},
-    {29, "IQ1_M"},
-    {30, "BF16", DType::BF16},
-    {34, "TQ1_0"},
-    {35, "TQ2_0"},
-    {39, "MXFP4"},
-    {40, "NVFP4"},
-    {41, "Q1_0"},
-});
+std::string supported_weight_types() {
+  std::string names;
+  for (const gguf::TensorType& known : gguf::kTensorTypes) {
+    if (known.type && (is_float(*known.type) || is_quantized(*known.type)))
+      names += fmt::format("{}{}", names.empty() ? "" : ", ", known.name);
+  }
+  return names + " or I2_S";
+}
 
 }  // namespace
 
@@ -169,15 +135,16 @@ class GgufReader {
       fail("{}: tensor '{}' has the offset {}, not a multiple of {}", file.path(), name, offset, alignment);
     }
 
-    const auto* known = std::find_if(kTensorTypes.begin(), kTensorTypes.end(),
-                                     [&](const TensorType& type) { return type.code == code; });
-    if (known != kTensorTypes.end() && known->type) {
-      entries.push_back({std::string(name), *known->type, std::move(shape), offset});
+    const auto* known = std::find_if(gguf::kTensorTypes.begin(), gguf::kTensorTypes.end(),
+                                     [&](const gguf::TensorType& type) { return type.code == code; });
+    const bool is_known = known != gguf::kTensorTypes.end();
+    if (is_known && (known->type || code == gguf::kI2S)) {
+      entries.push_back(
+          {std::string(name), known->type.value_or(DType::U8), std::move(shape), offset, code == gguf::kI2S});
     } else if (!unsupported) {
-      unsupported = fmt::format(
-          "{}: tensor '{}' has the unsupported type {}; weights can be F32, F16, BF16, Q4_0, Q4_1, Q5_0, "
-          "Q5_1, Q8_0, Q4_K, Q5_K or Q6_K",
-          file.path(), name, known != kTensorTypes.end() ? std::string(known->name) : std::to_string(code));
+      unsupported =
+          fmt::format("{}: tensor '{}' has the unsupported type {}; weights can be {}", file.path(), name,
+                      is_known ? std::string(known->name) : std::to_string(code), supported_weight_types());
     }
   }
 

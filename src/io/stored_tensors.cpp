@@ -1,8 +1,12 @@
 #include "io/stored_tensors.h"
 
 #include <algorithm>
+#include <cstring>
 
+#include "base/arithmetic.h"
 #include "base/fail.h"
+#include "base/parallel.h"
+#include "io/packed_weights.h"
 
 namespace rondo::io {
 namespace {
@@ -21,6 +25,13 @@ uint64_t checked_size(const MappedFile& file, const StoredTensors::Entry& entry)
   if (entry.offset > kMaxExtent) {
     fail("{}: tensor '{}' has the impossible offset {}", file.path(), entry.name, entry.offset);
   }
+  if (entry.is_i2_s) {
+    if (entry.shape.size() < 2 || numel(entry.shape) % 128 != 0) {
+      fail("{}: tensor '{}' has the shape {}, which is no matrix of whole I2_S blocks of 128", file.path(),
+           entry.name, to_string(entry.shape));
+    }
+    return i2_s_bytes(numel(entry.shape));
+  }
   const int64_t row = entry.shape.empty() ? 1 : entry.shape.back();
   if (row % block_size(entry.type) != 0) {
     fail("{}: tensor '{}' has rows of {} values, which are not whole {} blocks of {}", file.path(),
@@ -30,6 +41,24 @@ uint64_t checked_size(const MappedFile& file, const StoredTensors::Entry& entry)
 }
 
 }  // namespace
+
+void StoredTensor::read_rows(int64_t first, std::span<std::byte> to) const {
+  if (to.empty()) return;
+  const int64_t row_bytes = byte_size(type, shape.empty() ? 1 : shape.back());
+  const int64_t rows = std::ssize(to) / row_bytes;
+  const int64_t step = ceil_div(256 * kKiB, row_bytes);
+  const auto read_piece = [&](int64_t piece) {
+    for (int64_t row = piece * step; row < std::min(rows, (piece + 1) * step); ++row) {
+      if (unpack_row) {
+        unpack_row(first + row, to.subspan(row * row_bytes, row_bytes));
+      } else {
+        std::memcpy(&to[row * row_bytes], &bytes[(first + row) * row_bytes], row_bytes);
+      }
+    }
+  };
+  if (rows <= step) return read_piece(0);
+  parallel_for(ceil_div(rows, step), read_piece);
+}
 
 const StoredTensor* StoredTensors::find(std::string_view name) const {
   const auto found = index_.find(name);
@@ -62,7 +91,15 @@ void StoredTensors::add(const MappedFile& file, uint64_t start, std::vector<Entr
       fail("{}: tensor '{}' appears twice", file.path(), entry.name);
     }
     const auto bytes = file.bytes().subspan(start + entry.offset, checked_size(file, entry));
-    tensors_.push_back({std::move(entry.name), entry.type, std::move(entry.shape), bytes});
+    if (!entry.is_i2_s) {
+      tensors_.push_back({std::move(entry.name), entry.type, std::move(entry.shape), bytes});
+      continue;
+    }
+    try {
+      tensors_.push_back(packed_i2_s(std::move(entry.name), std::move(entry.shape), bytes));
+    } catch (const Error& error) {
+      fail("{}: {}", file.path(), error.what());
+    }
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <map>
 #include <span>
 #include <string>
@@ -19,6 +20,11 @@ struct StoredTensor {
   DType type;
   Shape shape;                       // Outermost first in every format, so a weight is [out, in].
   std::span<const std::byte> bytes;  // Exactly the tensor, row-major. Not necessarily aligned.
+  // Set if `bytes` are in a layout of their own (packed_weights.h). It writes one row as `type`.
+  std::function<void(int64_t row, std::span<std::byte>)> unpack_row = nullptr;
+
+  // Copies or unpacks whole rows of the last axis, in parallel.
+  void read_rows(int64_t first, std::span<std::byte> to) const;
 };
 
 // The tensors of a model's files, in file order. It keeps the files mapped, as does each copy of it.
@@ -39,6 +45,7 @@ class StoredTensors {
     DType type;
     Shape shape;
     uint64_t offset;  // From the start of the file's data.
+    bool is_i2_s = false;
   };
 
   // For readers: adds the tensors of a file whose data begins at byte `start`, after checking names, shapes

@@ -47,9 +47,12 @@ std::vector<Tensor> random_matrices(DType type, int64_t outputs, int64_t inner, 
   const int64_t bytes = byte_size(type, outputs * inner);
   std::vector<uint64_t> words(ceil_div(bytes, 8));
   std::ranges::generate(words, [mask, random = std::mt19937_64()]() mutable { return random() & mask; });
+  const auto blocks = std::as_writable_bytes(std::span(words)).first(bytes);
+  // Its scale is a byte, 127 more than a power of two.
+  for (int64_t at = 0; type == DType::MXFP4 && at < bytes; at += block_bytes(type))
+    blocks[at] = std::byte{117};
   std::vector<Tensor> matrices(count);
-  for (Tensor& matrix : matrices)
-    matrix = Tensor::from_weights(type, {outputs, inner}, std::as_bytes(std::span(words)).first(bytes));
+  for (Tensor& matrix : matrices) matrix = Tensor::from_weights(type, {outputs, inner}, blocks);
   return matrices;
 }
 

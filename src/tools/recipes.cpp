@@ -7,6 +7,7 @@
 
 #include "base/arithmetic.h"
 #include "base/strings.h"
+#include "base/weight_formats.h"
 #include "gpu/repack.h"
 
 namespace rondo::tools {
@@ -15,9 +16,6 @@ namespace {
 using Constants = Example::Constants;
 
 constexpr std::array kFloatTypes = {DType::F32, DType::F16, DType::BF16};
-constexpr std::array kWeightTypes = {DType::F32,  DType::F16,  DType::BF16, DType::Q4_0,
-                                     DType::Q4_1, DType::Q5_0, DType::Q5_1, DType::Q8_0,
-                                     DType::Q4_K, DType::Q5_K, DType::Q6_K};
 constexpr int64_t kPageSize = 64;
 
 std::string lower_name(DType type) { return ascii_lower(name(type)); }
@@ -213,7 +211,9 @@ std::vector<Recipe> standard_recipes() {
       if (from != to) recipes.push_back(cast(from, to));
     }
   }
-  for (const DType type : kWeightTypes) {
+  std::vector<DType> weight_types(kFloatTypes.begin(), kFloatTypes.end());
+  weight_types.insert(weight_types.end(), kQuantizedTypes.begin(), kQuantizedTypes.end());
+  for (const DType type : weight_types) {
     const std::string format = lower_name(type);
     recipes.push_back({"gather_" + format, "out = index_select(weights, 0, indices)",
                        [=](Example& e) { gather_rows(e, type); }});

@@ -30,7 +30,7 @@ using testing::HasSubstr;
 using Paths = std::vector<std::string>;
 
 TEST(Types, NamesRoundTripInEitherCase) {
-  for (int i = 0; i <= static_cast<int>(DType::Q6_K); ++i) {
+  for (int i = 0; i <= static_cast<int>(DType::TQ2_0); ++i) {
     EXPECT_EQ(parse_dtype(name(static_cast<DType>(i))), static_cast<DType>(i));
   }
   EXPECT_EQ(parse_dtype("Q4_K"), DType::Q4_K);

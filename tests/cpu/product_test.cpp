@@ -2,15 +2,13 @@
 #include <cfloat>
 #include <cmath>
 
+#include "base/weight_formats.h"
 #include "cpu/harness.h"
 
 namespace rondo::cpu {
 namespace {
 
 using Family = ProductStep::Family;
-
-constexpr DType kFormats[] = {DType::Q4_0, DType::Q4_1, DType::Q5_0, DType::Q5_1,
-                              DType::Q8_0, DType::Q4_K, DType::Q5_K, DType::Q6_K};
 
 std::vector<float> rounded_to_int8(std::vector<float> x) {
   for (size_t first = 0; first < x.size(); first += 32) {
@@ -43,7 +41,7 @@ void expect_product(const std::vector<float>& y, const std::vector<float>& x, co
 }
 
 TEST_P(EverySet, PackedWeightsDecodeAsTheFileDoes) {
-  for (const DType type : kFormats) {
+  for (const DType type : kQuantizedTypes) {
     const Weights weights = random_weights(type, 19, 768);
     const BufferId out = zeros(19 * 768);
     ExprBuilder builder(1, 19 * 768);
@@ -56,7 +54,7 @@ TEST_P(EverySet, QuantizedProductsOfAnyRangeOfRows) {
   struct Case {
     int64_t rows, inner, first, outputs;
   };
-  for (const DType type : kFormats) {
+  for (const DType type : kQuantizedTypes) {
     for (const auto [rows, inner, first, outputs] :
          {Case{1, 256, 5, 530}, Case{3, 1280, 0, 17}, Case{67, 256, 15, 66}}) {
       SCOPED_TRACE(testing::Message() << name(type) << ", " << rows << " rows");

@@ -93,6 +93,14 @@ TEST_P(Indexing, LooksUpRowsInEveryWeightFormat) {
                             [](In in) { return Tensors{index_select(in[0], 0, in[1])}; }};
     type == Q6_K ? check(test_case) : share(test_case);
   }
+  Case together = {"the rarer formats", {values(I32, {6}, {18, 0, 7, 7, -1, 19})}, [](In in) {
+                     Tensors rows;
+                     for (size_t i = 1; i < in.size(); ++i) rows.push_back(index_select(in[i], 0, in[0]));
+                     return rows;
+                   }};
+  for (const DType type : {Q2_K, Q3_K, IQ4_NL, IQ4_XS, MXFP4, TQ1_0, TQ2_0})
+    together.inputs.push_back(random_.weights(type, 19, 768));
+  share(together);
 }
 
 }  // namespace

@@ -23,7 +23,9 @@ struct ScaleFields {
 const std::map<DType, ScaleFields> kScaleFields = {
     {DType::Q4_0, {4.6}},           {DType::Q4_1, {4.6, 0, -7.5}}, {DType::Q5_0, {9.2}},
     {DType::Q5_1, {9.2, 0, -15.5}}, {DType::Q8_0, {74}},           {DType::Q4_K, {260, 0, 7.5}},
-    {DType::Q5_K, {520, 0, 15.5}},  {DType::Q6_K, {1370, 208}},
+    {DType::Q5_K, {520, 0, 15.5}},  {DType::Q6_K, {1370, 208}},    {DType::Q2_K, {13, 80, 1.5}},
+    {DType::Q3_K, {43, 108}},       {DType::IQ4_NL, {67}},         {DType::IQ4_XS, {1240}},
+    {DType::MXFP4, {5.9}},          {DType::TQ1_0, {0.8, 52}},     {DType::TQ2_0, {1.2, 64}},
 };
 
 void put_half(std::byte* at, double value) {
@@ -94,6 +96,10 @@ Input Random::weights(DType type, int64_t rows, int64_t columns) {
     const double sign = between(0, 1) == 0 ? -1 : 1;
     const double scale = sign * (0.5 + uniform()) * deviation / fields.spread;
     std::byte* field = &bytes[block + fields.scale_at];
+    if (type == DType::MXFP4) {
+      *field = static_cast<std::byte>(128 + std::ilogb(scale));
+      continue;
+    }
     put_half(field, scale);
     if (fields.centring_offset != 0)
       put_half(field + 2, scale * fields.centring_offset * (0.8 + 0.4 * uniform()));

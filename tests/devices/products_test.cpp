@@ -7,6 +7,8 @@ ON_EVERY_DEVICE(Matvec, false);
 ON_EVERY_DEVICE(Matmul, true);
 
 constexpr std::array kFormats = {F32, F16, BF16, Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q4_K, Q5_K, Q6_K};
+// A software renderer runs fewer cases of these.
+constexpr std::array kRareFormats = {Q2_K, Q3_K, IQ4_NL, IQ4_XS, MXFP4, TQ1_0, TQ2_0};
 
 struct Size {
   int64_t rows, inner, outputs;
@@ -87,6 +89,19 @@ TEST_P(Matvec, EveryFormat) {
   }
 }
 
+TEST_P(Matvec, EveryRareFormat) {
+  const std::vector<Size> sizes = {{1, 1283, 67}, {3, 97, 33}, {2, 4096, 128}, {4, 2304, 130}, {1, 1, 1}};
+  for (const DType format : kRareFormats) {
+    for (const Size& size : std::span(sizes).first(is_software() ? 1 : sizes.size()))
+      share(plain_product(random_, format, size));
+  }
+  if (is_software()) return;
+  check(query_key_value(random_, {Q2_K, Q3_K, IQ4_XS}, {1, 512, 100}));
+  check(gate_and_up(random_, TQ2_0, TQ2_0, {1, 2560, 131}));
+  check(gate_and_up(random_, MXFP4, IQ4_NL, {2, 2880, 45}));
+  for (const DType format : {Q2_K, MXFP4, TQ1_0}) sweep(extreme_rows(random_, format, 4));
+}
+
 TEST_P(Matvec, AnyWidthFitsBehindANorm) {
   check(norm_and_product(random_, Q8_0, {1, 576, 70}));
   check(norm_and_product(random_, Q4_K, {1, 28'672, 35}));
@@ -139,6 +154,17 @@ TEST_P(Matmul, EveryFormat) {
       const Case test_case = plain_product(random_, format, size);
       GetParam().limits == gpu::VulkanLimits::Native ? sweep(test_case) : share(test_case);
     }
+  }
+}
+
+TEST_P(Matmul, EveryRareFormat) {
+  if (is_software()) {
+    if (GetParam().limits != gpu::VulkanLimits::Native) GTEST_SKIP() << "too slow to repeat";
+    return sweep(query_key_value(random_, {Q2_K, Q3_K, MXFP4}, {20, 256, 100}));
+  }
+  for (const DType format : kRareFormats) {
+    for (const Size size : {Size{37, 291, 67}, {5, 1, 1}, {130, 1283, 131}})
+      sweep(plain_product(random_, format, size));
   }
 }
 

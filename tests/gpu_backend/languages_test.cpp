@@ -12,12 +12,13 @@ namespace {
 using testing::HasSubstr;
 using testing::Not;
 
-// Uses every kernel family, and every weight format in each family that reads one.
+// Uses every kernel family, and in each that reads weights, formats that cover all helpers of target.slang.
 void prepare_every_family(const Device& device) {
   constexpr int64_t kWidth = 256;
   std::vector<Tensor> weights;
-  for (const DType type : {DType::F32, DType::F16, DType::BF16, DType::Q4_0, DType::Q4_1, DType::Q5_0,
-                           DType::Q5_1, DType::Q8_0, DType::Q4_K, DType::Q5_K, DType::Q6_K}) {
+  for (const DType type :
+       {DType::F32, DType::F16, DType::BF16, DType::Q4_0, DType::Q4_1, DType::Q5_0, DType::Q5_1, DType::Q8_0,
+        DType::Q4_K, DType::Q5_K, DType::Q6_K, DType::Q2_K, DType::MXFP4}) {
     const std::vector<std::byte> zeros(byte_size(type, kWidth * kWidth));
     weights.push_back(Tensor::from_weights(type, {kWidth, kWidth}, zeros, device));
   }

@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include <nlohmann/json.hpp>
+#include <numeric>
 #include <random>
 
 #include "io/gguf.h"
@@ -18,7 +19,7 @@ using test::error_of;
 using testing::HasSubstr;
 
 constexpr uint64_t kHuge = uint64_t{1} << 62;
-constexpr uint32_t kF32 = 0, kQ8_0 = 8, kQ2_K = 10;
+constexpr uint32_t kF32 = 0, kQ8_0 = 8, kIQ2_XS = 17;
 
 template <typename T>
 string raw(T value) {
@@ -99,8 +100,9 @@ class Readers : public testing::Test {
   static void read_everything(const string& path) {
     const StoredTensors tensors = path.ends_with(".gguf") ? Gguf(path).tensors() : read_safetensors(path);
     for (const StoredTensor& stored : tensors.all()) {
-      const std::vector<std::byte> copy(stored.bytes.begin(), stored.bytes.end());
-      EXPECT_EQ(std::ssize(copy), byte_size(stored.type, numel(stored.shape)));
+      std::vector<std::byte> copy(byte_size(stored.type, numel(stored.shape)));
+      EXPECT_TRUE(stored.unpack_row || copy.size() == stored.bytes.size());
+      stored.read_rows(0, copy);
     }
   }
 
@@ -134,9 +136,13 @@ TEST_F(Readers, GgufValuesKeepTheirTypes) {
 
 TEST_F(Readers, MetadataIsReadableDespiteAnUnsupportedTensor) {
   const Gguf file(
-      write("m.gguf", gguf_file({key("name", gguf::String, text("x"))}, {tensor("w", {256}, kQ2_K)})));
+      write("m.gguf", gguf_file({key("name", gguf::String, text("x"))}, {tensor("w", {256}, kIQ2_XS)})));
   EXPECT_EQ(file.at("name").string(), "x");
-  EXPECT_THAT(error_of([&] { file.tensors(); }), HasSubstr("tensor 'w' has the unsupported type Q2_K"));
+  EXPECT_THAT(
+      error_of([&] { file.tensors(); }),
+      HasSubstr(
+          "tensor 'w' has the unsupported type IQ2_XS; weights can be F32, F16, Q4_0, Q4_1, Q5_0, Q5_1, "
+          "Q8_0, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K, IQ4_NL, IQ4_XS, BF16, TQ1_0, TQ2_0, MXFP4 or I2_S"));
 }
 
 TEST_F(Readers, MalformedGgufIsRefusedWithItsCause) {
@@ -163,6 +169,10 @@ TEST_F(Readers, MalformedGgufIsRefusedWithItsCause) {
       {gguf_file({}, {tensor("w", {kHuge, 4})}), "impossible shape"},
       {gguf_file({}, {tensor("w", {kHuge, 0})}), "impossible shape"},
       {gguf_file({}, {tensor("w", {16, 2}, kQ8_0)}), "rows of 16 values, which are not whole q8_0 blocks"},
+      {gguf_file({}, {tensor("w", {128}, gguf::kI2S)}), "no matrix of whole I2_S blocks"},
+      {gguf_file({}, {tensor("w", {16, 8}, gguf::kI2S)}), "rows of 16 values, which is no multiple of 32"},
+      {gguf_file({}, {tensor("w", {128, 1}, gguf::kI2S)}), "outside the range of f16"},
+      {gguf_file({}, {tensor("w", {128, 3}, gguf::kI2S)}), "is truncated"},
       {gguf_file({}, {tensor("w", {1}, 999)}), "unsupported type 999"},
       {gguf_file({}, {tensor("w", {1}, kF32, 4)}), "offset 4, not a multiple of 32"},
       {gguf_file({}, {tensor("w", {8}, kF32, -32)}), "impossible offset"},
@@ -251,6 +261,34 @@ TEST_F(Readers, RandomDamageGivesAnErrorOrAReadableFile) {
     }
     EXPECT_GT(refused, 300);
   }
+}
+
+// Damage to single bytes seldom leaves a header that parses. These do, with sizes near every limit.
+TEST_F(Readers, RandomHeadersGiveAnErrorOrAReadableFile) {
+  std::mt19937 random;
+  const auto pick = [&](const auto& choices) { return choices[random() % std::size(choices)]; };
+  constexpr uint64_t kUsual[] = {0, 1, 2, 4, 32, 96, 128, 256};
+  constexpr uint64_t kExtreme[] = {1ULL << 28,    1ULL << 32, 1ULL << 56, kHuge,
+                                   2 * kHuge - 1, 2 * kHuge,  -32ULL};
+  constexpr const char* kTypeNames[] = {"F32", "BF16", "U8", "I64"};
+  const auto number = [&] { return random() % 12 == 0 ? pick(kExtreme) : pick(kUsual); };
+  int read_gguf = 0;
+  int read_safetensors = 0;
+  for (int trial = 0; trial < 1000; ++trial) {
+    std::vector<uint64_t> sizes(random() % 4);
+    for (uint64_t& size : sizes) size = number();
+    const uint32_t type = trial % 5 == 0 ? gguf::kI2S : pick(gguf::kTensorTypes).code;
+    const uint64_t offset = 32 * number();
+    read_gguf +=
+        error("m.gguf", gguf_file({}, {tensor("w", sizes, type, offset)}) + string(20'000, '?')).empty();
+
+    const uint64_t end = offset + std::reduce(sizes.begin(), sizes.end(), uint64_t{4}, std::multiplies());
+    const string file =
+        one_tensor(pick(kTypeNames), nlohmann::json(sizes).dump(), nlohmann::json({offset, end}).dump());
+    read_safetensors += error("m.safetensors", file + string(20'000, '?')).empty();
+  }
+  for (const int read : {read_gguf, read_safetensors})
+    EXPECT_THAT(read, testing::AllOf(testing::Gt(100), testing::Lt(900)));
 }
 
 TEST_F(Readers, JsonAsPeopleSaveIt) {

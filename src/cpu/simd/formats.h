@@ -1,7 +1,9 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 
+#include "base/weight_formats.h"
 #include "cpu/simd/vectors.h"
 
 // A panel keeps each block as its file does, but transposed: each 32-bit word of the block becomes a vector,
@@ -14,12 +16,13 @@
 
 RONDO_SIMD_BEGIN
 
-template <int kWeights, int kHalfCount, int kWordCount>
+template <int kWeights, int kHalfCount, int kWordCount, typename Half = uint16_t>
 struct PanelBlock {
   static constexpr int64_t kSize = kWeights;
   static constexpr int64_t kHalves = kHalfCount;
+  static constexpr int64_t kHalfBytes = sizeof(Half);
   static constexpr int64_t kWords = kWordCount;
-  static constexpr int64_t kFileBytes = 2 * kHalves + 4 * kWords;
+  static constexpr int64_t kFileBytes = kHalfBytes * kHalves + 4 * kWords;
   static constexpr int64_t kBytes = kFileBytes * kLanes;
   static constexpr int kGroup = 32;
   static constexpr int kCentre = 0;
@@ -32,6 +35,11 @@ struct PanelBlock {
   }
 
   HWY_INLINE Floats half(int64_t i) const { return load_f16(kF32, data + (4 * kWords + 2 * i) * kLanes); }
+
+  HWY_INLINE Words half_bits(int64_t i) const {
+    const auto* from = reinterpret_cast<const Half*>(data + 4 * kWords * kLanes) + i * kLanes;
+    return PromoteTo(kU32, LoadU(hn::Rebind<Half, decltype(kU32)>(), from));
+  }
 
   // Moves `count` bits of each byte of a word from bit `from` to bit `to`, and clears the rest.
   HWY_INLINE Words bits(int64_t i, int from, int count, int to = 0) const {
@@ -139,6 +147,119 @@ struct Q6_K : PanelBlock<256, 1, 52> {
   }
   HWY_INLINE Floats scale(int group) const {
     return Mul(half(0), signed_byte(word(48 + group / 4), group % 4));
+  }
+};
+
+// Runs of 128 weights take eight words from kFirstWord, lowest bits first.
+template <int kHalfCount, int kWordCount, int kFirstWord, int kGroupSize>
+struct TwoBitBlock : PanelBlock<256, kHalfCount, kWordCount> {
+  static constexpr int kBits = 2;
+  static constexpr int kGroup = kGroupSize;
+  static constexpr bool kHalvesFirst = false;
+
+  HWY_INLINE Words codes(int group, int i) const {
+    const int first = group * kGroup;
+    return this->bits(kFirstWord + first / 128 * 8 + first % 32 / 4 + i, first / 32 % 4 * 2, 2);
+  }
+};
+
+HWY_INLINE Words bit_field(Words word, int from, int count) {
+  return And(ShiftRightSame(word, from), Set(kU32, (1U << count) - 1));
+}
+
+HWY_INLINE Floats small_integer(Words word) { return ConvertTo(kF32, BitCast(kI32, word)); }
+
+// A scale of six bits, in two parts, less 32.
+HWY_INLINE Floats six_bit_scale(Words low, int low_at, Words high, int high_at) {
+  return Sub(small_integer(Or(bit_field(low, low_at, 4), hn::ShiftLeft<4>(bit_field(high, high_at, 2)))),
+             splat(32));
+}
+
+struct Q2_K : TwoBitBlock<2, 20, 4, 16> {
+  HWY_INLINE Floats nibble(int group, int which) const {
+    return small_integer(bit_field(word(group / 4), group % 4 * 8 + which * 4, 4));
+  }
+  HWY_INLINE Floats scale(int group) const { return Mul(half(0), nibble(group, 0)); }
+  HWY_INLINE Floats offset(int group) const { return Mul(Neg(half(1)), nibble(group, 1)); }
+};
+
+struct Q3_K : TwoBitBlock<1, 27, 8, 16> {
+  static constexpr int kBits = 3;
+  static constexpr int kCentre = 4;
+
+  HWY_INLINE Words codes(int group, int i) const {
+    return Or(TwoBitBlock::codes(group, i), hn::ShiftLeft<2>(bits(group % 2 * 4 + i, group / 2, 1)));
+  }
+  HWY_INLINE Floats scale(int group) const {
+    const int byte = group % 4 * 8;
+    return Mul(half(0),
+               six_bit_scale(word(24 + group / 4 % 2), byte + group / 8 * 4, word(26), byte + group / 4 * 2));
+  }
+};
+
+struct TQ2_0 : TwoBitBlock<1, 16, 0, 32> {
+  static constexpr int kCentre = 1;
+
+  HWY_INLINE Floats scale(int /*group*/) const { return half(0); }
+};
+
+struct TQ1_0 : PanelBlock<256, 1, 13> {
+  static constexpr int kBits = 2;
+  static constexpr int kCentre = 1;
+  static constexpr bool kHalvesFirst = false;
+  static constexpr auto kPlaces = [] {
+    std::array<TritPlace, 64> places = {};
+    for (int quad = 0; quad < 64; ++quad) places[quad] = trit_place(4 * quad);
+    return places;
+  }();
+
+  // At the top of 16 bits, a byte loses the digits before the wanted one, which tripling then carries out.
+  HWY_INLINE Words codes(int group, int i) const {
+    const hn::ScalableTag<uint16_t> shorts;
+    const TritPlace place = kPlaces[group * 8 + i];
+    const auto pairs = BitCast(shorts, word(place.byte / 4));
+    const auto even = MulHigh(Mul(pairs, Set(shorts, place.power << 8)), Set(shorts, 3));
+    const auto odd = MulHigh(Mul(And(pairs, Set(shorts, 0xFF00)), Set(shorts, place.power)), Set(shorts, 3));
+    return BitCast(kU32, Or(even, hn::ShiftLeft<8>(odd)));
+  }
+  HWY_INLINE Floats scale(int /*group*/) const { return half(0); }
+};
+
+HWY_INLINE Words look_up(const CodeBook& book, int centre, Words indices) {
+  const hn::ScalableTag<int8_t> bytes;
+  const auto entries = Add(LoadDup128(bytes, book.data()), Set(bytes, centre));
+  return BitCast(kU32, TableLookupBytes(entries, BitCast(bytes, indices)));
+}
+
+struct IQ4_NL : FourBitBlock<1> {
+  static constexpr int kBits = 8;
+
+  HWY_INLINE Words codes(int group, int i) const {
+    return look_up(kIq4Book, 0, FourBitBlock::codes(group, i));
+  }
+};
+
+struct IQ4_XS : PanelBlock<256, 2, 33> {
+  static constexpr int kBits = 8;
+
+  HWY_INLINE Words codes(int group, int i) const {
+    return look_up(kIq4Book, 0, bits(1 + group * 4 + i % 4, i / 4 * 4, 4));
+  }
+  HWY_INLINE Floats scale(int group) const {
+    return Mul(half(0), six_bit_scale(word(0), 4 * group, half_bits(1), 2 * group));
+  }
+};
+
+// In place of an f16, it has the exponent of a float.
+struct MXFP4 : PanelBlock<32, 1, 4, uint8_t> {
+  static constexpr int kBits = 5;
+  static constexpr int kCentre = 12;
+
+  HWY_INLINE Words codes(int /*group*/, int i) const {
+    return look_up(kMxfp4Book, kCentre, bits(i % 4, i / 4 * 4, 4));
+  }
+  HWY_INLINE Floats scale(int /*group*/) const {
+    return Mul(Max(BitCast(kF32, hn::ShiftLeft<23>(half_bits(0))), splat(0x1p-127F)), splat(0.5F));
   }
 };
 

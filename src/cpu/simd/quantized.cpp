@@ -15,8 +15,9 @@ constexpr bool kHasOffset = requires {
 
 template <typename Format>
 void pack(const std::byte* file_rows, int64_t rows, int64_t columns, std::byte* panel) {
+  constexpr int64_t kHalf = Format::kHalfBytes;
   constexpr int64_t kHalvesAt = Format::kHalvesFirst ? 0 : 4 * Format::kWords;
-  constexpr int64_t kWordsAt = Format::kHalvesFirst ? 2 * Format::kHalves : 0;
+  constexpr int64_t kWordsAt = Format::kHalvesFirst ? kHalf * Format::kHalves : 0;
   const int64_t blocks = columns / Format::kSize;
   if (rows < kLanes) std::memset(panel, 0, blocks * Format::kBytes);
   for (int64_t block = 0; block < blocks; ++block, panel += Format::kBytes) {
@@ -32,7 +33,8 @@ void pack(const std::byte* file_rows, int64_t rows, int64_t columns, std::byte* 
       }
       RONDO_UNROLL
       for (int64_t i = 0; i < Format::kHalves; ++i) {
-        std::memcpy(panel + (4 * Format::kWords + 2 * i) * kLanes + 2 * row, from + kHalvesAt + 2 * i, 2);
+        std::memcpy(panel + (4 * Format::kWords + kHalf * i) * kLanes + kHalf * row,
+                    from + kHalvesAt + kHalf * i, kHalf);
       }
     }
   }
@@ -189,6 +191,13 @@ const FormatRoutines& format(DType type) {
     case DType::Q4_K: return kFormat<Q4_K>;
     case DType::Q5_K: return kFormat<Q5_K>;
     case DType::Q6_K: return kFormat<Q6_K>;
+    case DType::Q2_K: return kFormat<Q2_K>;
+    case DType::Q3_K: return kFormat<Q3_K>;
+    case DType::IQ4_NL: return kFormat<IQ4_NL>;
+    case DType::IQ4_XS: return kFormat<IQ4_XS>;
+    case DType::MXFP4: return kFormat<MXFP4>;
+    case DType::TQ1_0: return kFormat<TQ1_0>;
+    case DType::TQ2_0: return kFormat<TQ2_0>;
     default: std::abort();
       // clang-format on
   }

@@ -14,6 +14,12 @@ __device__ __forceinline__ uint4 rondo_stream(const void* from) {
   return v;
 }
 
+__device__ __forceinline__ uint2 rondo_stream64(const void* from) {
+  uint2 v;
+  asm volatile("ld.global.cs.v2.u32 {%0, %1}, [%2];" : "=r"(v.x), "=r"(v.y) : "l"(from));
+  return v;
+}
+
 // The compiler would split a plain store of a vector into its words.
 __device__ __forceinline__ void rondo_store(void* to, uint2 v) {
   asm volatile("st.global.v2.u32 [%0], {%1, %2};" : : "l"(to), "r"(v.x), "r"(v.y) : "memory");
@@ -62,6 +68,15 @@ __device__ __forceinline__ unsigned rondo_fma_halves(unsigned a, unsigned b, uns
 __device__ __forceinline__ int rondo_dot4(unsigned a, unsigned b, int sum) {
   asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
   return sum;
+}
+
+// Unlike __byte_perm, it heeds the top bit of each nibble.
+__device__ __forceinline__ unsigned rondo_permute(uint2 bytes, unsigned nibbles) {
+  // The assembler would make a constant again for each use, unless a zero that it cannot see through is in it.
+  unsigned zero, picked;
+  asm("{.reg .b32 a, b; mov.b32 a, %%lanemask_eq; mov.b32 b, %%lanemask_lt; and.b32 %0, a, b;}" : "=r"(zero));
+  asm("prmt.b32 %0, %1, %2, %3;" : "=r"(picked) : "r"(bytes.x | zero), "r"(bytes.y), "r"(nibbles));
+  return picked;
 }
 
 __device__ __forceinline__ unsigned rondo_tile_address(unsigned word) {
@@ -150,6 +165,7 @@ public void inline_everything() {
 public void* global_pointer(uint64_t address) { __intrinsic_asm "__cvta_global_to_generic($0)"; }
 
 public uint4 stream(uint4* from) { __intrinsic_asm "rondo_stream($0)"; }
+public uint2 stream(uint2* from) { __intrinsic_asm "rondo_stream64($0)"; }
 public void store<T>(T* to, T bits) { __intrinsic_asm "rondo_store($0, $1)"; }
 public float published(float* from) { __intrinsic_asm "rondo_published($0)"; }
 public void publish(float* to, float value) {
@@ -167,6 +183,7 @@ public bool any_lane(bool condition) { __intrinsic_asm "(__any_sync(~0u, $0) != 
 public void sync_lanes() { __intrinsic_asm "__syncwarp()"; }
 
 public int dot4(uint a, uint b, int sum) { __intrinsic_asm "rondo_dot4($0, $1, $2)"; }
+public uint permute(uint2 bytes, uint nibbles) { __intrinsic_asm "rondo_permute($0, $1)"; }
 public float2 unpack_halves(uint bits) { __intrinsic_asm "rondo_unpack_halves($0)"; }
 public uint pack_halves(float2 values) { __intrinsic_asm "rondo_pack_halves($0)"; }
 public uint pack_bf16(float2 values) { __intrinsic_asm "rondo_pack_bf16($0)"; }

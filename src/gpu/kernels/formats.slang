@@ -8,11 +8,10 @@ __exported import weights;
 
 public extern static const bool kReadOnce = false;  // No other workgroup reads the same weights.
 
-// A block's weights are scale * (byte * kStep - kCentre) + offset, with a scale for each half.
+// A block's weights are scale * (byte * kStep - kCentre) + offset, with a scale and an offset for each half.
 struct Quants {
   uint4 low, high;
-  float2 scales;
-  float offset;
+  float2 scales, offsets;
 }
 
 // Where a block lies. Planes are named by the bytes per block that come before them.
@@ -24,9 +23,13 @@ struct Place {
     let at = row + plane * blocks + block * 16;
     return kReadOnce ? address.stream128(at) : address.load128(at);
   }
-  uint2 load64(uint plane) { return address.load64(row + plane * blocks + block * 8); }
+  uint2 load64(uint plane) {
+    let at = row + plane * blocks + block * 8;
+    return kReadOnce && plane == 0 ? address.stream64(at) : address.load64(at);
+  }
   uint load32(uint plane) { return address.load32(row + plane * blocks + block * 4); }
   uint load16(uint plane) { return address.load16(row + plane * blocks + block * 2); }
+  uint load8(uint plane) { return address.load8(row + plane * blocks + block); }
   uint super32(uint plane) { return address.load32(row + plane * blocks + block / 8 * 4); }
   uint super16(uint plane) { return address.load16(row + plane * blocks + block / 8 * 2); }
 }
@@ -34,7 +37,8 @@ struct Place {
 public interface IFormat {
   internal static float centre();
   internal static float step() { return 1; }
-  internal static bool two_scales() { return false; }  // Only with no centre and no offset.
+  internal static bool two_scales() { return false; }  // Only with no centre.
+  internal static bool two_offsets() { return false; }  // With two scales, there are two or none.
   internal static Block load(Place place);
   internal static Quants unpack(Block block);
 }
@@ -51,7 +55,7 @@ Block block_of(uint4 low, uint4 high, uint scales, uint factors) {
 }
 
 Quants four_bits(Block block, float scale, float offset) {
-  return { block.low & kNibbles, block.low >> 4 & kNibbles, float2(scale), offset };
+  return { block.low & kNibbles, block.low >> 4 & kNibbles, float2(scale), float2(offset) };
 }
 
 // Bit c of each byte of the extra word tops word c of the low half, and bit 4 + c that of the high half.
@@ -99,7 +103,9 @@ public struct Q5_1 : IFormat {
 public struct Q8_0 : IFormat {
   static float centre() { return 0; }
   static Block load(Place at) { return block_of(at.load128(0), at.load128(16), 0, at.load16(32)); }
-  static Quants unpack(Block block) { return { block.low, block.high, unpack_halves(block.factors).xx, 0 }; }
+  static Quants unpack(Block block) {
+    return { block.low, block.high, unpack_halves(block.factors).xx, float2(0) };
+  }
 }
 
 public struct Q4_K : IFormat {
@@ -116,6 +122,11 @@ public struct Q5_K : IFormat {
   static Quants unpack(Block block) { return five_bits(block, affine_k(block, 16).x, affine_k(block, 16).y); }
 }
 
+// A factor times a signed byte for each half.
+float2 signed_scales(Block block) {
+  return float2(asint(uint2(block.scales) << uint2(24, 16)) >> 24) * unpack_halves(block.factors).x;
+}
+
 // The six bits are in two's complement. At the top of a byte, they need no sign extension.
 public struct Q6_K : IFormat {
   static float centre() { return 0; }
@@ -128,8 +139,91 @@ public struct Q6_K : IFormat {
     let to_top = uint4(6, 4, 2, 0);
     let low = block.low << 2 & 0x3C3C3C3C | uint4(block.high.x) << to_top & 0xC0C0C0C0;
     let high = block.low >> 2 & 0x3C3C3C3C | uint4(block.high.y) << to_top & 0xC0C0C0C0;
-    let scales = float2(asint(uint2(block.scales) << uint2(24, 16)) >> 24);
-    return { low, high, scales * unpack_halves(block.factors).x, 0 };
+    return { low, high, signed_scales(block), float2(0) };
+  }
+}
+
+// Bits 2 c and 2 c + 1 of each byte of a half's word make its word c.
+Quants two_bits(Block block, float2 scales, float2 offsets) {
+  let shifts = uint4(0, 2, 4, 6);
+  return { block.low.xxxx >> shifts & 0x03030303, block.low.yyyy >> shifts & 0x03030303, scales, offsets };
+}
+
+public struct Q2_K : IFormat {
+  static float centre() { return 0; }
+  override static bool two_scales() { return true; }
+  override static bool two_offsets() { return true; }
+  static Block load(Place at) { return block_of(at.load64(0).xyxy, 0, at.load16(8), at.super32(10)); }
+  static Quants unpack(Block block) {
+    // Each nibble stays where it is, and the factors make up for that.
+    let nibbles = float4(block.scales & uint4(0xF, 0xF00, 0xF0, 0xF000));
+    let products = nibbles * (unpack_halves(block.factors).xxyy * (1 / float4(1, 0x100, -0x10, -0x1000)));
+    return two_bits(block, products.xy, products.zw);
+  }
+}
+
+// As Q6_K, with three bits.
+public struct Q3_K : IFormat {
+  static float centre() { return 0; }
+  override static float step() { return 1.0 / 32; }
+  override static bool two_scales() { return true; }
+  static Block load(Place at) {
+    return block_of(at.load64(0).xyxy, at.load32(8), at.load16(12), at.super16(14));
+  }
+  static Quants unpack(Block block) {
+    let low = block.low.xxyy << uint4(0, 3, 0, 3) & 0xE0E0E0E0;
+    let whole = block.high.xx << uint2(0, 3) & 0xE0E0E0E0;
+    let joined = block.low.xy << 6 & 0xC0C0C0C0 | block.high.xx << uint2(5, 4) & 0x20202020;
+    return { low, uint4(whole, joined), signed_scales(block), float2(0) };
+  }
+}
+
+public struct TQ2_0 : IFormat {
+  static float centre() { return 1; }
+  static Block load(Place at) { return block_of(at.load64(0).xyxy, 0, 0, at.super16(8)); }
+  static Quants unpack(Block block) { return two_bits(block, unpack_halves(block.factors).xx, 0); }
+}
+
+public typealias TQ1_0 = TQ2_0;
+
+// Nibbles that index a code book. `flip` is applied to the bytes that they pick.
+Quants from_book(uint4 nibbles, CodeBook book, uint flip, float scale) {
+  Quants quants = { uint4(0), uint4(0), float2(scale), float2(0) };
+  [ForceUnroll] for (int c = 0; c < 4; c++) {
+    let words = book.look_up(nibbles[c]) ^ flip;
+    quants.low[c] = words.x;
+    quants.high[c] = words.y;
+  }
+  return quants;
+}
+
+// -127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113.
+Quants iq4(Block block, float scale) {
+  return from_book(block.low, { 128, uint2(0x4153687F, 0x0A162331), uint2(0x26190D01, 0x71594535) },
+                   0x80808080, scale);
+}
+
+public struct IQ4_NL : IFormat {
+  static float centre() { return 0; }
+  static Block load(Place at) { return block_of(at.load128(0), 0, 0, at.load16(16)); }
+  static Quants unpack(Block block) { return iq4(block, unpack_halves(block.factors).x); }
+}
+
+public struct IQ4_XS : IFormat {
+  static float centre() { return 0; }
+  static Block load(Place at) { return block_of(at.load128(0), 0, at.load8(16), at.super16(17)); }
+  static Quants unpack(Block block) { return iq4(block, signed_scales(block).x); }
+}
+
+// A bit that is clear for a negative weight, and a magnitude of 0, 1, 2, 3, 4, 6, 8 or 12 halves. The scale is
+// the exponent of a float, so the least of them, 2^-127, counts as zero.
+public struct MXFP4 : IFormat {
+  static float centre() { return 6; }
+  override static float step() { return 0.5; }
+  static Block load(Place at) { return block_of(at.load128(0), 0, at.load8(16), 0); }
+  static Quants unpack(Block block) {
+    let magnitudes = uint2(0x03020100, 0x0C080604);
+    return from_book(block.low, { 12, magnitudes, magnitudes }, 0, asfloat(block.scales << 23));
   }
 }
 
@@ -150,17 +244,21 @@ public struct Quantized<F : IFormat> : IWeights {
     let w = F.unpack(block);
     let low = dot16(w.low, x.low, 0);
     if (F.two_scales()) {
-      return x.scale * F.step() * (w.scales.x * low + w.scales.y * dot16(w.high, x.high, 0));
+      let scaled = x.scale * F.step() * (w.scales.x * low + w.scales.y * dot16(w.high, x.high, 0));
+      if (!F.two_offsets()) return scaled;
+      let low_sum = x.scale * dot16(0x01010101, x.low, 0);  // The same for every row.
+      return scaled + w.offsets.x * low_sum + w.offsets.y * (x.sum - low_sum);
     }
     return w.scales.x * (x.scale * F.step() * dot16(w.high, x.high, low) - F.centre() * x.sum) +
-           w.offset * x.sum;
+           w.offsets.x * x.sum;
   }
 
   public static float4 decode(Block block, uint quad) {
     let w = F.unpack(block);
     let word = (quad < 4 ? w.low : w.high)[quad % 4];
     let bytes = asint(uint4(word) << uint4(24, 8, 16, 0)) >> 24;
-    return (quad < 4 ? w.scales.x : w.scales.y) * (float4(bytes) * F.step() - F.centre()) + w.offset;
+    return (quad < 4 ? w.scales.x : w.scales.y) * (float4(bytes) * F.step() - F.centre()) +
+           (quad < 4 ? w.offsets.x : w.offsets.y);
   }
 
   // The f16 whose bits are 0x6480 xor a signed byte is 1152 + that byte, which saves a slow conversion.
@@ -169,11 +267,12 @@ public struct Quantized<F : IFormat> : IWeights {
     let half_block = octet < 2 ? w.low : w.high;
     let words = octet % 2 == 0 ? half_block.xy : half_block.zw;
     let scale = pack_halves(octet < 2 ? w.scales.xx : w.scales.yy);
+    let offset = pack_halves(octet < 2 ? w.offsets.xx : w.offsets.yy);
     let step = pack_halves(float2(F.step()));
     let shift = pack_halves(float2(-1152 * F.step() - F.centre()));
     var pairs = words.xxyy >> uint4(0, 8, 0, 8) & 0x00FF00FF ^ 0x64806480;
     [ForceUnroll] for (int i = 0; i < 4; i++) {
-      pairs[i] = fma_halves(fma_halves(pairs[i], step, shift), scale, pack_halves(float2(w.offset)));
+      pairs[i] = fma_halves(fma_halves(pairs[i], step, shift), scale, offset);
     }
     return pairs;
   }

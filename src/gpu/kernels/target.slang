@@ -175,6 +175,14 @@ public extension Address {
 #endif
   }
 
+  public uint2 stream64(uint at) {
+#if CUDA
+    return cuda.stream(pointer<uint2>(at));
+#else
+    return load64(at);
+#endif
+  }
+
   // Workgroups of one dispatch can hand data on: each publishes its share and then arrives at a counter, and
   // the last to arrive reads them all. Nobody waits. Without COHERENT_ACCESS, the reader must be a later
   // dispatch.
@@ -266,6 +274,37 @@ public int dot4(uint a, uint b, int sum) {
   let products = (asint(uint4(a) << shifts) >> 24) * (asint(uint4(b) << shifts) >> 24);
   return sum + products.x + products.y + products.z + products.w;
 #endif
+}
+
+// 16 bytes: `middle` less each byte of `below`, and then plus each of `above`. Those are under 128.
+public struct CodeBook {
+  public uint middle;
+  public uint2 below, above;
+
+  // The entries that the four low nibbles name, and the four high ones.
+  public uint2 look_up(uint nibbles) {
+#if CUDA
+    // For a nibble from 8, a permutation gives the sign of the byte that it picks, which is zero.
+    let flipped = nibbles ^ 0x88888888;
+    return middle * 0x01010101 - uint2(cuda.permute(below, nibbles), cuda.permute(below, nibbles >> 16)) +
+           uint2(cuda.permute(above, flipped), cuda.permute(above, flipped >> 16));
+#else
+    return uint2(choose(nibbles), choose(nibbles >> 16));
+#endif
+  }
+
+  // Each bit of the indices halves the candidates, in all four bytes at once.
+  uint choose(uint nibbles) {
+    let pairs = (nibbles & 0xFF) | (nibbles & 0xFF00) << 8;
+    let bits = uint4(pairs | pairs << 4) >> uint4(0, 1, 2, 3) & 0x01010101;
+    let masks = bits * 0xFF;
+    let entries = uint4(middle * 0x01010101 - below, middle * 0x01010101 + above);
+    let low = (entries & 0xFF) * 0x01010101 + ((entries >> 8 & 0xFF) - (entries & 0xFF)) * bits.x;
+    let high = (entries >> 16 & 0xFF) * 0x01010101 + ((entries >> 24) - (entries >> 16 & 0xFF)) * bits.x;
+    let four = low & ~masks.y | high & masks.y;
+    let two = four.xz & ~masks.z | four.yw & masks.z;
+    return two.x & ~masks.w | two.y & masks.w;
+  }
 }
 
 // Two f16 values, the first in the low half.

@@ -1,6 +1,7 @@
 // Lets the oracle tests reach the weight formats, the readers and the hub:
 //   dequantize TYPE, quantize TYPE   from standard input to standard output
 //   tensors PATH                     a line "NAME TYPE SHAPE SIZE" for each tensor, then its bytes
+//   unpack bitnet|mxfp4|gguf PATH    the f32 values of w, w_blocks and w_scales, or w; BitNet's scale is 0.25
 //   metadata PATH                    a line "KEY=VALUE" for each key
 //   resolve MODEL [no-weights]       the path; progress goes to standard error
 
@@ -12,6 +13,7 @@
 #include "base/formats.h"
 #include "io/gguf.h"
 #include "io/hub.h"
+#include "io/packed_weights.h"
 #include "io/safetensors.h"
 #include "rondo/error.h"
 
@@ -49,6 +51,20 @@ void print_tensors(const std::string& path) {
   }
 }
 
+void unpack(const std::string& layout, const std::string& path) {
+  const io::StoredTensors file = layout == "gguf" ? io::Gguf(path).tensors() : io::read_safetensors(path);
+  const io::StoredTensor tensor = layout == "gguf" ? file.at("w")
+                                  : layout == "bitnet"
+                                      ? io::packed_bitnet(file.at("w"), 0.25F)
+                                      : io::packed_mxfp4(file.at("w_blocks"), file.at("w_scales"));
+  std::vector<float> values(numel(tensor.shape));
+  std::vector<std::byte> bytes(byte_size(tensor.type, std::ssize(values)));
+  tensor.read_rows(0, bytes);
+  dequantize(tensor.type, bytes, values);
+  fmt::print("{}\t{}\n", name(tensor.type), to_string(tensor.shape));
+  write(std::as_bytes(std::span(values)));
+}
+
 void print_metadata(const std::string& path) {
   const io::Gguf file(path);
   for (const auto& [key, value] : file.metadata()) fmt::print("{}={}\n", key, value.describe());
@@ -70,6 +86,8 @@ int main(int argc, char** argv) try {
     rondo::convert(command == "quantize", rondo::parse_dtype(argv[2]));
   } else if (command == "tensors") {
     rondo::print_tensors(argv[2]);
+  } else if (command == "unpack" && argc == 4) {
+    rondo::unpack(argv[2], argv[3]);
   } else if (command == "metadata") {
     rondo::print_metadata(argv[2]);
   } else if (command == "resolve") {
