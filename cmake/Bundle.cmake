@@ -34,7 +34,7 @@ install(TARGETS rondo_cli RUNTIME DESTINATION bin ${in_bundle})
 install(PROGRAMS ${Slang_LIBRARY} DESTINATION lib ${in_bundle})
 install(DIRECTORY ${standard_set}/kernels DESTINATION lib/rondo ${in_bundle})
 install(DIRECTORY ${standard_set}/spirv DESTINATION share ${in_bundle})
-install(FILES LICENSE cmake/notices/slang.txt DESTINATION share/licenses ${in_bundle})
+install(FILES LICENSE cmake/notices/inter.txt cmake/notices/slang.txt DESTINATION share/licenses ${in_bundle})
 install(CODE "set(linked ${linked})" ${in_bundle})
 install(SCRIPT cmake/BundleLibraries.cmake ${in_bundle})
 

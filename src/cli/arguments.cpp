@@ -11,6 +11,7 @@
 #include "base/fail.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/sphere_options.h"
 
 namespace rondo::cli {
 namespace {
@@ -87,6 +88,17 @@ void add_device(CLI::App& app, std::optional<std::string>& device) {
            device);
 }
 
+void add_threads(CLI::App& app, std::optional<int>& threads) {
+  add(app, "--threads", "N", "CPU threads (default: one for each core)",
+      [&threads](const std::string& text) { threads = parse_integer(text, 1, kMaxThreads); });
+}
+
+// An option that may be given several times, with one value each.
+CLI::Option* add_repeated(CLI::App& app, const std::string& names, const std::string& placeholder,
+                          const std::string& help, const std::function<void(const std::string&)>& take) {
+  return add(app, names, placeholder, help + "; may be repeated", take)->trigger_on_parse();
+}
+
 // `value` becomes the number times `unit`.
 void add_rate(CLI::App& app, const std::string& name, const std::string& help, double unit, double& value) {
   add(app, name, "X", help, [&value, unit](const std::string& text) {
@@ -98,8 +110,7 @@ void add_rate(CLI::App& app, const std::string& name, const std::string& help, d
 void add_model(CLI::App& app, ModelOptions& model, const std::string& context_help) {
   add_model_name(app, model.name);
   add_device(app, model.device);
-  add(app, "--threads", "N", "CPU threads (default: one for each core)",
-      [&model](const std::string& text) { model.threads = parse_integer(text, 1, kMaxThreads); });
+  add_threads(app, model.threads);
   add_count(app, "--context", context_help, model.context, 1);
   add(app, "--quantize", "TYPE", "Quantise the weights while loading: q8_0 or q4_0",
       [&model](const std::string& text) {
@@ -175,6 +186,100 @@ void describe(CLI::App& app, BenchOptions& options) {
   add_rate(app, "--peak-flops", "The device's TFLOP/s in f16, likewise", 1e12, options.peak_flops_per_second);
 }
 
+void add_picture_options(CLI::App& app, SphereOptions& options) {
+  using View = sphere::FigureStyle::View;
+  sphere::FigureStyle& style = options.style;
+  const auto option = [&](const std::string& name, const std::string& placeholder, const std::string& help,
+                          const std::function<void(const std::string&)>& take) {
+    return add(app, name, placeholder, help, take)->group("Pictures and movies");
+  };
+  option("--field", "NAME", "Draw this field (default: all, or in a sweep the first); may be repeated",
+         [&style](const std::string& text) { style.fields.push_back(text); })
+      ->trigger_on_parse();
+  option("--projection", "NAME", "globe, map or mollweide (default globe)",
+         [&style](const std::string& text) {
+           if (text != "globe" && text != "map" && text != "mollweide")
+             fail("expected globe, map or mollweide, got '{}'", text);
+           style.view = text == "globe" ? View::Globe : text == "map" ? View::Map : View::Mollweide;
+         });
+  option("--colormap", "NAME", "viridis, plasma, inferno, coolwarm, jet or grayscale (default viridis)",
+         [&style](const std::string& text) { style.colormap = sphere::find_colormap(text).name; });
+  option("--range", "LOW,HIGH", "The ends of the colour bar (default: the field's extremes)",
+         [&style](const std::string& text) {
+           const auto [low, high] = parse_real_pair(text);
+           if (static_cast<float>(low) >= static_cast<float>(high))
+             fail("expected LOW below HIGH, got '{}'", text);
+           style.range = {low, high};
+         });
+  option("--size", "N", "The width of each panel, in pixels",
+         [&style](const std::string& text) { style.size = parse_integer(text, 32, 4096); });
+  option("--camera", "LAT,LON", "The point of the globe in the middle, in degrees (default 25,-65)",
+         [&style](const std::string& text) {
+           std::tie(style.latitude, style.longitude) = parse_real_pair(text);
+           if (std::abs(style.latitude) > 90) fail("expected a latitude from -90 to 90, got '{}'", text);
+         });
+  option("--rotate", "DEGREES", "Turn the globe by this much during the movie",
+         [&options](const std::string& text) { options.rotation = parse_real(text); });
+  option("--fps", "N", "The movie's frames a second (default 30)",
+         [&options](const std::string& text) { options.frames_per_second = parse_integer(text, 1, 240); });
+}
+
+// An option that would have no effect is bad usage.
+void check_sphere_options(const CLI::App& app, const SphereOptions& options) {
+  using Kind = SphereOutput::Kind;
+  const auto require = [&](bool met, const std::string& what, const std::vector<std::string>& names) {
+    for (const std::string& name : names)
+      if (!met && app.count(name) > 0) throw CLI::ValidationError(name + " needs " + what);
+  };
+  const auto writes = [&](Kind kind) {
+    return std::ranges::count(options.outputs, kind, &SphereOutput::kind) > 0;
+  };
+  if (!options.file && !options.resume) throw CLI::RequiredError("FILE.m or --resume");
+  for (const std::string name : {"--steps", "--sweep", "--output", "--plan", "--json"})
+    if (options.view && app.count(name) > 0) throw CLI::ExcludesError("--view", name);
+  require(options.view, "--view", {"--port"});
+  require(options.view || writes(Kind::Png) || writes(Kind::Mp4),
+          "--view, or an --output that is .png or .mp4", {"--colormap"});
+  require(writes(Kind::Netcdf) || writes(Kind::Mp4), "an --output that is .nc or .mp4", {"--every"});
+  require(writes(Kind::Png) || writes(Kind::Mp4), "an --output that is .png or .mp4",
+          {"--field", "--projection", "--range", "--size", "--camera"});
+  require(writes(Kind::Mp4), "an --output that is .mp4", {"--rotate", "--fps"});
+  require(options.style.view == sphere::FigureStyle::View::Globe, "the projection globe",
+          {"--camera", "--rotate"});
+}
+
+void describe(CLI::App& app, SphereOptions& options) {
+  add_text(app, "FILE.m", "", "The model, which defines init and step", options.file);
+  add(app, "--lmax", "N", "The highest degree (default 63)",
+      [&options](const std::string& text) { options.lmax = parse_integer<int64_t>(text, 1, kMaxCount); });
+  add(app, "--steps", "N", fmt::format("Steps to take (default {})", SphereOptions::kDefaultSteps),
+      [&options](const std::string& text) {
+        options.steps = parse_integer<int64_t>(text, 0, SphereOptions::kMostSteps);
+      });
+  add_repeated(app, "--set", "NAME=VALUE", "A parameter of the model or the geometry",
+               [&options](const std::string& text) { add_assignment(text, options); });
+  add_text(app, "--preset", "NAME", "Values that the model declares under this name", options.preset);
+  add(app, "--seed", "N", "Of the noise (default 1)",
+      [&options](const std::string& text) { options.seed = parse_integer<uint32_t>(text, 0, UINT32_MAX); });
+  add_text(app, "--geometry", "FILE.m", "The surface, in place of the unit sphere", options.geometry);
+  add_repeated(app, "--sweep", "NAME=VALUES", "A run for each of A,B,... or FIRST:STEP:LAST, in one batch",
+               [&options](const std::string& text) { add_sweep_axis(text, options); });
+  add_repeated(app, "-o,--output", "FILE", "Write NetCDF (.nc), a picture (.png) or a movie (.mp4)",
+               [&options](const std::string& text) { add_output(text, options); });
+  add_count(app, "--every",
+            "Steps between frames (default: the last alone in .nc, and up to 250 frames in .mp4)",
+            options.every, 1);
+  add_text(app, "--resume", "FILE.nc", "Continue from the last frame of this output", options.resume);
+  app.add_flag("--plan", options.plan, "List the kernels of one step, with their source lines");
+  app.add_flag("--view", options.view, "Watch and steer the run on a page in the browser");
+  add(app, "--port", "N", "The page's port on 127.0.0.1 (default: any that is free)",
+      [&options](const std::string& text) { options.port = parse_integer(text, 0, 65535); });
+  add_device(app, options.device);
+  add_threads(app, options.threads);
+  add_picture_options(app, options);
+  app.parse_complete_callback([&app, &options] { check_sphere_options(app, options); });
+}
+
 void describe(CLI::App& app, TuneOptions& options) {
   add_device(app, options.device);
   app.add_flag("--reset", options.reset, "Forget the device's stored settings instead");
@@ -212,7 +317,7 @@ void add_command(CLI::App& app, const std::string& name, const std::string& help
 }  // namespace
 
 Action parse_arguments(int argc, const char* const* argv) {
-  CLI::App app("Runs language models on your GPU or CPU.", "rondo");
+  CLI::App app("Runs language models and simulations on your GPU or CPU.", "rondo");
   app.set_version_flag("--version", "rondo " RONDO_VERSION, "Print the version and exit");
   app.require_subcommand(0, 1);
   app.get_formatter()->label("SUBCOMMAND", "COMMAND");
@@ -222,6 +327,8 @@ Action parse_arguments(int argc, const char* const* argv) {
   add_command(app, "perplexity", "Measure how well a model predicts a text", perplexity, chosen);
   add_command(app, "inspect", "List a model's settings and tensors, or its plan", inspect, chosen);
   add_command(app, "bench", "Measure tokens a second", bench, chosen);
+  add_command(app, "sphere", "Solve a model file's equations on a sphere or a surface", simulate_sphere,
+              chosen);
   add_command(app, "devices", "List the devices", devices, chosen);
   add_command(app, "tune", "Find and keep the fastest kernel settings for a GPU", tune, chosen);
   CLI::App& kernels =

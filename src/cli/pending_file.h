@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace rondo::cli {
+
+// A file that is written under the name PATH.PID.tmp, and takes its own once it is whole. Otherwise it is
+// removed.
+class PendingFile {
+ public:
+  // Creates it empty, with any missing folders. Throws Error if `bytes` would not fit on the disk.
+  PendingFile(std::string path, double bytes);
+  PendingFile(const PendingFile&) = delete;
+  PendingFile& operator=(const PendingFile&) = delete;
+  ~PendingFile();
+
+  const std::string& path() const { return path_; }
+  const std::string& temporary() const { return temporary_; }
+
+  // Returns the file's name. Unless it may replace one that exists, a.nc becomes a.partial.nc, or
+  // a.partial2.nc...
+  std::string keep(bool may_replace) const;
+
+ private:
+  std::string path_;
+  std::string target_;  // Where a symbolic link leads.
+  std::string temporary_;
+};
+
+}  // namespace rondo::cli
