@@ -55,22 +55,29 @@ void LiveRun::limit_speed(std::optional<double> speed) {
   ++revision_;
 }
 
-void LiveRun::set(const sphere::Values& values) {
+void LiveRun::set(const sphere::Values& values) { change(values, std::nullopt); }
+
+void LiveRun::restart(uint32_t seed, const sphere::Values& values) {
+  change(values, seed);
+  started();
+}
+
+void LiveRun::change(const sphere::Values& values, std::optional<uint32_t> restart_seed) {
   const sphere::Values before = simulation_.settings().values;
+  try {
+    for (const auto& [name, value] : values) simulation_.set(name, value);
+    if (restart_seed) simulation_.restart(*restart_seed);
+  } catch (const Error&) {
+    for (const auto& [name, value] : before) simulation_.set(name, value);
+    throw;
+  }
   for (const auto& [name, value] : values) {
-    simulation_.set(name, value);
     if (before.at(name) == value) continue;
     from_start_ = false;
     ++revision_;
     if (std::ranges::count(simulation_.model().parameters(), name, &sphere::Parameter::name) == 0)
       surface_revision_ = revision_;
   }
-}
-
-void LiveRun::restart(uint32_t seed, const sphere::Values& values) {
-  set(values);
-  simulation_.restart(seed);
-  started();
 }
 
 void LiveRun::load(const sphere::Model& model, const std::optional<sphere::Geometry>& geometry,

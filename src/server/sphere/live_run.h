@@ -39,6 +39,7 @@ class LiveRun {
   void advance(int64_t steps);
 
  private:
+  void change(const sphere::Values& values, std::optional<uint32_t> restart_seed);
   void started();
 
   sphere::Simulation simulation_;

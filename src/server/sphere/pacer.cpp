@@ -18,7 +18,7 @@ constexpr double kRateSeconds = 0.5;
 
 void Pacer::resume(Clock::time_point now) {
   owed_at_ = counted_since_ = now;
-  owed_ = rate_ = 0;
+  owed_ = 0;
   counted_ = 0;
   served_ = {};
 }

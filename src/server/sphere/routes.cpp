@@ -87,7 +87,7 @@ Json source_json(const LiveRun& run, const sphere::Source& source) {
 
 Json parameters_json(const sphere::Simulation& simulation) {
   Json list = Json::array();
-  const auto add = [&](const char* file, const std::vector<sphere::Parameter>& parameters) {
+  const auto add = [&](std::string_view file, const std::vector<sphere::Parameter>& parameters) {
     for (const sphere::Parameter& parameter : parameters)
       list.push_back({{"file", file},
                       {"name", parameter.name},
@@ -96,7 +96,7 @@ Json parameters_json(const sphere::Simulation& simulation) {
                       {"default", number_or_null(parameter.value)},
                       {"minimum", number_or_null(parameter.minimum)},
                       {"maximum", number_or_null(parameter.maximum)},
-                      {"constant", parameter.constant}});
+                      {"constant", parameter.constant && file == "model"}});
   };
   add("model", simulation.model().parameters());
   if (const auto& geometry = simulation.settings().geometry) add("geometry", geometry->parameters());

@@ -1,6 +1,7 @@
 import { clamp } from "./numbers.js";
 
 const DEGREE = Math.PI / 180;
+const HOME = { longitude: -65 * DEGREE, latitude: 25 * DEGREE, zoom: 1 };
 const KEY_TURN = 5 * DEGREE;
 
 // The one point of view that all panels share: it looks at a longitude and a latitude, in radians.
@@ -13,7 +14,7 @@ export class Camera {
   }
 
   reset() {
-    Object.assign(this, { longitude: -65 * DEGREE, latitude: 25 * DEGREE, zoom: 1 });
+    Object.assign(this, HOME);
     this.#changed();
   }
 
@@ -26,6 +27,11 @@ export class Camera {
       [cosLon, -sinLat * sinLon, cosLat * sinLon],
       [0, cosLat, sinLat],
     ].flat();
+  }
+
+  // A map starts with longitude 0 in its middle.
+  centralLongitude() {
+    return (this.longitude - HOME.longitude) % (2 * Math.PI);
   }
 
   // Lets the pointer, the wheel and the keys move the camera from this canvas.

@@ -43,7 +43,7 @@ export class Colorbar {
 
     const { spacing, values } = roundTicks(low, high, 5);
     const ticks = values.map((value) => {
-      const tick = element("span", {}, formatNumber(value, spacing / 2));
+      const tick = element("span", {}, formatNumber(value, spacing));
       tick.style.left = `${(100 * (value - low)) / (high - low)}%`;
       return tick;
     });

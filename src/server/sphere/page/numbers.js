@@ -2,14 +2,13 @@ export const clamp = (x, low, high) => Math.min(Math.max(x, low), high);
 
 export const formatCount = (count) => Math.round(count).toLocaleString("en-US");
 
-// The fewest digits that show `value` to within `resolution`.
-export function formatNumber(value, resolution = Math.abs(value) * 1e-4) {
+// With the digits that show `value` to within `resolution`.
+export function formatNumber(value, resolution) {
   if (!Number.isFinite(value)) return "–";
   if (Math.abs(value) <= resolution / 2) return "0";
   const exponent = Math.floor(Math.log10(Math.abs(value)));
-  const digits = clamp(exponent - Math.floor(Math.log10(resolution)) + 1, 1, 9);
-  const rounded = Number(value.toPrecision(digits));
-  return exponent < -4 || exponent > 6 ? rounded.toExponential() : String(rounded);
+  const more = clamp(exponent - Math.floor(Math.log10(resolution) + 1e-9), 0, 7);
+  return exponent < -4 || exponent > 6 ? value.toExponential(more) : value.toFixed(Math.max(more - exponent, 0));
 }
 
 // About `count` round values from low to high, and the distance between them.

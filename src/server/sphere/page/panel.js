@@ -49,7 +49,7 @@ export class Panel {
   }
 
   read(frame, field, angles) {
-    const format = (value) => formatNumber(value, (field.max - field.min) / 500);
+    const format = (value) => formatNumber(value, (field.max - field.min || Math.abs(field.max)) / 500);
     const point = angles && nearestPoint(frame, angles);
     setText(
       this.#reading,

@@ -39,7 +39,7 @@ class ParameterRow {
     this.#slider.addEventListener(constant ? "change" : "input", () => set(name, this.#slidTo()));
 
     const caption = [element("code", {}, name), element("span", { className: "hint" }, note)];
-    const label = element("label", { htmlFor: id, title: note }, ...caption);
+    const label = element("label", { htmlFor: id }, ...caption);
     this.node = element("div", { className: "parameter" }, label, this.#slider, input);
   }
 
@@ -92,7 +92,9 @@ export class Parameters {
 
     const declared = parameters.filter((parameter) => parameter.file === "model" && parameter.default !== null);
     const defaults = Object.fromEntries(declared.map((parameter) => [parameter.name, parameter.default]));
-    this.#presets = [{ name: "Defaults", values: {} }, ...presets].map((preset) => {
+    const isDefault = ({ values }) => Object.entries(values).every(([name, value]) => defaults[name] === value);
+    const offered = presets.some(isDefault) ? presets : [{ name: "defaults", values: {} }, ...presets];
+    this.#presets = offered.map((preset) => {
       const values = { __proto__: null, ...defaults, ...preset.values };
       const onclick = () => this.#send("restart", { values });
       return { values, button: element("button", { onclick, title: "Restart with these values" }, preset.name) };

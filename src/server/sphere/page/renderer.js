@@ -139,7 +139,7 @@ export class Renderer {
     } else {
       // A map that is taller than its panel slides with the camera's latitude.
       gl.uniform1f(uniform("lift"), (Math.max(0, 1 - MARGIN / height) * camera.latitude) / (Math.PI / 2));
-      gl.uniform1f(uniform("centralLongitude"), camera.longitude % (2 * Math.PI));
+      gl.uniform1f(uniform("centralLongitude"), camera.centralLongitude());
       gl.uniform1i(uniform("mollweide"), projection === "mollweide");
       gl.drawArrays(gl.TRIANGLES, 0, 3);
     }

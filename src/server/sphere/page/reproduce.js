@@ -1,4 +1,4 @@
-import { announce, byId, setText } from "./dom.js";
+import { byId, setText } from "./dom.js";
 
 // The command line that computes what is on the screen.
 export class Reproduce {
@@ -20,7 +20,9 @@ export class Reproduce {
       unsaved.length > 0 && `Download ${unsaved.join(" and ")} from the editor first.`,
       !from_start && "This run did not start with these values. Restart to make it match the command.",
     ];
-    announce(byId("caveat"), caveats.filter(Boolean).join(" "));
+    const caveat = caveats.filter(Boolean).join(" ");
+    setText(byId("caveat"), caveat || "This computes the same fields. Add --output for a .nc, .png or .mp4 file.");
+    byId("caveat").classList.toggle("warning", caveat !== "");
     this.#command = command;
     this.showFrame({ step: this.#step });
   }

@@ -42,13 +42,15 @@ export class Transport {
     setText(byId("pause"), state.paused ? "Run" : "Pause");
     setText(byId("grid"), `${state.nlat} × ${state.nphi} points, on ${state.device}`);
     announce(byId("halted"), state.failure && `The run has stopped: ${state.failure}`);
+    // An answer to an earlier position would pull back a slider that is still moving.
+    if (byId("speed").matches(":active")) return;
     byId("speed").value = SPEEDS.findIndex((speed) => speed === null || speed >= (state.speed ?? Infinity));
     this.#nameSpeed();
   }
 
   showFrame({ step, time, rate }) {
     setText(byId("step"), formatCount(step));
-    setText(byId("time"), formatNumber(time, time * 1e-5));
+    setText(byId("time"), formatNumber(time, Math.abs(time) * 1e-3));
     setText(byId("rate"), rate === 0 ? "–" : rate < 10 ? rate.toFixed(1) : formatCount(rate));
   }
 
