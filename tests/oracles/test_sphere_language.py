@@ -151,6 +151,8 @@ y = N; y(eye(3, 4) > 0) = r(1:3);
 y = zeros(2, 2); y(2, 1) = s;
 y = r > 0; y(2) = true;
 y = r > 0; y(2) = 5;
+y = false(1, 5); y([2 4]) = 1; y = r(y);
+y = r; y(2) = s > 0;
 y(3) = s;
 y = []; y(:, 1) = c; y(:, end + 1) = 2 * c;
 y = []; y(1, :) = r; y(2, :) = r;
@@ -222,6 +224,7 @@ y = scaled(1, 2, 3);
 [y, b, d] = both(1, 2);
 [y, b] = sin(1);
 z = 1;
+y(y > 0) = 1;
 error('stop');
 assert(1 > 2);
 """)
@@ -254,7 +257,9 @@ def parse_results(output):
     for line in output.splitlines():
         name, first, *rest = line.split()
         results[CASES[int(name.removeprefix("case"))]] = (
-            " ".join(rest) if first == "error" else np.array(rest[1:], float).reshape(int(rest[0]), int(first)).T
+            " ".join(rest)
+            if first == "error"
+            else np.array(rest[1:], float).reshape(int(rest[0]), int(first)).T
         )
     return results
 
@@ -276,7 +281,9 @@ for i = 0:{len(CASES) - 1}
 end
 """)
     command = ["octave-cli", "--norc", "--no-history", script]
-    return parse_results(subprocess.run(command, capture_output=True, text=True, timeout=300, check=True).stdout)
+    return parse_results(
+        subprocess.run(command, capture_output=True, text=True, timeout=300, check=True).stdout
+    )
 
 
 @pytest.fixture(scope="module", params=["constant", "tensor", "batch"])
@@ -301,7 +308,9 @@ def test_values_match_octave(group, form, found, expected):
         scale = np.abs(theirs[np.isfinite(theirs)]).max(initial=1)
         return np.allclose(ours, theirs, rtol=0, atol=tolerance * scale, equal_nan=True)
 
-    wrong = [f"{c}\n{found[c]}\nOctave: {expected[c]}" for c in GROUPS[group] if not agrees(found[c], expected[c])]
+    wrong = [
+        f"{c}\n{found[c]}\nOctave: {expected[c]}" for c in GROUPS[group] if not agrees(found[c], expected[c])
+    ]
     assert not wrong, "\n\n".join(wrong)
 
 

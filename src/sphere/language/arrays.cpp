@@ -124,12 +124,11 @@ Value nonzero_places(const Invocation& call) {
 
 Value concatenated_tensors(std::span<const Value> parts, int dimension, const Device& device, bool logical) {
   std::vector<Tensor> tensors;
-  Tensor batch = zeros({1, 1}, DType::F32, device);
+  Tensor batch = zeros({1, 1}, DType::F32, device);  // Only its shape is used.
   for (const Value& part : parts) {
     Budget::count_planned_operation();
     tensors.push_back(logical ? part.truths(device) : part.floats(device));
-    if (tensors.back().numel() / part.size() > batch.numel() || tensors.back().dim() > batch.dim())
-      batch = batch + zeros(with_last_axes(tensors.back(), 2, {1, 1}), DType::F32, device);
+    batch = batch + zeros(with_last_axes(tensors.back(), 2, {1, 1}), DType::F32, device);
   }
   for (Tensor& part : tensors) part = part.expand(with_last_axes(batch, 2, {part.size(-2), part.size(-1)}));
   return Value(cat(tensors, -1 - dimension));

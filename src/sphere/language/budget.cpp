@@ -7,6 +7,8 @@
 namespace rondo::sphere::language {
 namespace {
 
+constexpr int64_t kMostPlannedOperations = 20'000;
+
 thread_local Budget* current_budget = nullptr;
 
 }  // namespace
@@ -18,8 +20,9 @@ Budget::Budget(const Grid& grid) : outer_(current_budget), npts_(grid.npts()), n
 Budget::~Budget() { current_budget = outer_; }
 
 void Budget::count_evaluation() {
-  if (++current_budget->evaluations_ > kMostEvaluations)
-    fail("this passes the limit of {} evaluations; does a loop never end?", kMostEvaluations);
+  const int64_t most = 1'000'000 + 50 * current_budget->npts_;
+  if (++current_budget->evaluations_ > most)
+    fail("this passes the limit of {} evaluations; does a loop never end?", most);
 }
 
 void Budget::count_planned_operation() {

@@ -10,16 +10,14 @@
 namespace rondo::sphere::language {
 
 constexpr size_t kMostFileBytes = 1 << 20;
+constexpr size_t kLongestName = 63;  // As in MATLAB.
 // Of brackets and blocks in the text, and of calls in progress.
 constexpr int kMostNesting = 100;
-// Operations that lie within each other, as the terms of a sum do, through every call.
-constexpr int kMostDepth = 500;
+// Operations that lie within each other, as the terms of a sum do. Through calls, twice as many.
+constexpr int kMostDepth = 250;
 
-// The rest hold for one call of `init`, `step` or `shape`.
-constexpr int64_t kMostEvaluations = 2'000'000;  // Of statements and parts of expressions.
-constexpr int64_t kMostPlannedOperations = 20'000;
-
-// Counts the work of this thread while it lives. Passing a limit throws Error.
+// Counts the work of one call of `init`, `step` or `shape` on this thread, while it lives. Passing a limit
+// throws Error. Those on the host's work grow with the grid.
 class Budget {
  public:
   explicit Budget(const Grid& grid);
@@ -27,7 +25,7 @@ class Budget {
   Budget(const Budget&) = delete;
   Budget& operator=(const Budget&) = delete;
 
-  static void count_evaluation();
+  static void count_evaluation();  // Of a statement, or a part of an expression.
   static void count_planned_operation();
   static void count_elements(int64_t elements);  // Computed on the host.
   // The number of elements of an array that is within the limit.

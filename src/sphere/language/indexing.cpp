@@ -190,15 +190,16 @@ Value subscripted(const Value& x, const Subscripts& subscripts) {
 
 void assign(Value& x, const Subscripts& subscripts, const Value& value) {
   check_subscript_count(subscripts);
-  const Value::Type type = x.size() == 0 || x.type() == value.type() ? value.type() : Value::Type::Number;
+  // A mask stays one, whatever it is given.
+  const bool keeps_type = x.type() == value.type() || x.type() == Value::Type::Logical;
+  const Value::Type type = x.size() == 0 ? value.type() : keeps_type ? x.type() : Value::Type::Number;
   const bool logical = type == Value::Type::Logical;
   const std::optional<Value>& mask = subscripts[0];
   if (subscripts.size() == 1 && mask && !mask->is_constant() && mask->type() == Value::Type::Logical) {
     if (mask->size() != x.size() || !value.is_scalar()) {
       fail(
           "a mask that changes while the model runs needs the array's size and one value, but the array is "
-          "{}, "
-          "the mask {} and the value {}",
+          "{}, the mask {} and the value {}",
           x.size_text(), mask->size_text(), value.size_text());
     }
     const Device& device = mask->device();
@@ -215,8 +216,10 @@ void assign(Value& x, const Subscripts& subscripts, const Value& value) {
     return;
   }
   const std::span<double> elements = x.edit(to.rows, to.columns, type);
-  for (int64_t i = 0; i < std::ssize(to.places); ++i)
-    elements[to.places[i]] = value[value.is_scalar() ? 0 : i];
+  for (int64_t i = 0; i < std::ssize(to.places); ++i) {
+    const double element = value[value.is_scalar() ? 0 : i];
+    elements[to.places[i]] = logical ? element != 0 : element;
+  }
 }
 
 void erase(Value& x, const Subscripts& subscripts) {

@@ -113,6 +113,7 @@ class Interpreter {
     const Value subject = is_if ? Value() : evaluate(statement.targets[0], frame);
     const auto matches = [&](const Expression& label) { return are_equal(subject, evaluate(label, frame)); };
     const auto is_chosen = [&](const Expression& value) {
+      Budget::count_evaluation();
       return is_if ? holds(value, frame) : std::ranges::any_of(value.operands, matches);
     };
     return std::ranges::find_if(statement.values, is_chosen) - statement.values.begin();
@@ -136,10 +137,13 @@ class Interpreter {
     const List values = evaluate(right, statement.targets.size(), frame);
     for (size_t i = 0; i < statement.targets.size(); ++i) {
       const Expression& target = statement.targets[i];
+      Budget::count_evaluation();
       if (target.kind == Kind::Name) frame.variables[target.name] = values[i];
       if (target.kind != Kind::Call) continue;
+      const auto before = frame.variables.find(target.name);
+      const Subscripts subscripts =
+          subscripts_of(target, before == frame.variables.end() ? Value() : before->second, frame);
       Value& x = frame.variables[target.name];
-      const Subscripts subscripts = subscripts_of(target, x, frame);
       const bool erases = right.kind == Kind::Operator && right.name == "vertcat" && right.operands.empty();
       at(target.span, [&] {
         if (x.closure() || values[i].closure()) fail("an array cannot hold functions");

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/strings.h"
+#include "sphere/language/budget.h"
 
 namespace rondo::sphere::language {
 namespace {
@@ -43,6 +44,8 @@ class Lexer {
         blank_ = true;
       } else if (is_letter(c)) {
         const std::string_view name = rest().substr(0, name_length(rest()));
+        if (name.size() > kLongestName)
+          refuse(name.size(), fmt::format("a name has at most {} characters", kLongestName));
         add(std::ranges::count(kKeywords, name) > 0 ? Token::Kind::Keyword : Token::Kind::Name, name.size());
       } else if (is_digit(c) || (c == '.' && is_digit(peek(1)))) {
         number();

@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <utility>
@@ -103,8 +105,10 @@ class ModelFile {
   void find_fields(const Declarations& declared) {
     const auto after_states = [&](const Function& function) {
       if (function.outputs.size() <= states.size()) {
-        refuse(function.span, fmt::format("expected {} to return {} state{} and then at least one field",
-                                          function.name, states.size(), states.size() == 1 ? "" : "s"));
+        refuse(function.span,
+               fmt::format("expected {} to return the states ({}) and then a field. The states are "
+                           "init's outputs that step takes, and must be spectra",
+                           function.name, fmt::join(states, ", ")));
       }
       return std::span(function.outputs).subspan(states.size());
     };
