@@ -36,7 +36,7 @@ TEST(SphereModel, StepIsTensorCode) {
       with_step("u = synth(U);\nU = (U + dt * analys(u - u.^3)) ./ (1 + dt * eps2 * lam);", "eps2, dt"));
   const Arguments arguments = small_arguments();
   const Grid& grid = arguments.grid;
-  const Tensor state = arguments.spectra.at("U");
+  const Tensor& state = arguments.spectra.at("U");
   const Tensor u = synth(grid, state);
   const Tensor expected =
       (state + 0.02 * analys(grid, u - u * u * u)) / (1 + 2e-5 * lam(grid, arguments.device));
@@ -115,7 +115,7 @@ TEST(SphereModel, ParametersThatShapeThePlanAreConstant) {
   const auto found = [](const std::string& statements, const std::string& rest = "") {
     return summary_of(Model(with_step("u = synth(U);\n" + statements, "a, b, theta", rest)).parameters());
   };
-  for (const std::string statements :
+  for (const char* statements :
        {"if a > 0, u = b * u; end", "n = 2 * a; m = n + 1; for k = 1:m, u = b * u; end",
         "while a > 1, a = a - 1; end", "switch a, case 1, u = u + b; end", "u = u + b * u(a);", "u(a) = b;",
         "u = b * circshift(u, a);", "rng(a); u = b * u;", "u = twice(u, b, a);",
@@ -125,9 +125,8 @@ TEST(SphereModel, ParametersThatShapeThePlanAreConstant) {
                 ElementsAre("a!", "b"))
         << statements;
   }
-  for (const std::string statements :
-       {"u = (u > a) .* u.^b;", "u(u > a) = b;", "cap = theta < a; u(cap) = b;",
-        "f = @(x) x * b; u = u + f(a);", "u = max(u, a) + sum(b * u, 1);"}) {
+  for (const char* statements : {"u = (u > a) .* u.^b;", "u(u > a) = b;", "cap = theta < a; u(cap) = b;",
+                                 "f = @(x) x * b; u = u + f(a);", "u = max(u, a) + sum(b * u, 1);"}) {
     EXPECT_THAT(found(statements), ElementsAre("a", "b")) << statements;
   }
 }
@@ -169,6 +168,15 @@ TEST(SphereModel, ABatchGivesWhatItsRunsGiveAlone) {
     arguments.scalars = {{"a", values.select(0, run)}, {"t", 2 * values.select(0, run)}};
     EXPECT_TRUE(allclose(together.select(0, run), model.step(arguments).states.at("U"), 1e-5, 1e-6)) << run;
   }
+}
+
+// Octave 7, which checks the other functions, has no 'all'.
+TEST(SphereModel, ReductionsTakeAllElements) {
+  const Model model(
+      with_step("x = [1 2; 3 a]; u = (sum(x, 'all') + max(x, [], 'all') / 100) * ones(npts, 1);", "a, npts"));
+  Arguments arguments = small_arguments();
+  arguments.scalars["a"] = full({}, 25, DType::F32, arguments.device);
+  EXPECT_THAT(model.step(arguments).fields.at("u").to_vector(), testing::Each(31.25));
 }
 
 TEST(SphereModel, StepHasGradients) {
