@@ -7,7 +7,7 @@
 #include "rondo/ops.h"
 #include "rondo/sphere_model.h"
 
-namespace rondo::sphere::test {
+namespace rondo::sphere {
 
 // On the CPU, with a state `U` and every field that a model without a surface can take.
 inline Arguments small_arguments(int64_t lmax = 7) {
@@ -38,4 +38,4 @@ inline std::string mistake_in(const std::function<void()>& action) {
   return "";
 }
 
-}  // namespace rondo::sphere::test
+}  // namespace rondo::sphere

@@ -9,7 +9,7 @@
 #include "sphere/model_files.h"
 #include "support/error_of.h"
 
-namespace rondo::sphere::test {
+namespace rondo::sphere {
 namespace {
 
 using testing::ElementsAre;
@@ -239,11 +239,10 @@ TEST(SphereModel, WrongArgumentsAreNamed) {
   const Model model(with_step("u = synth(U);"));
   Arguments arguments = small_arguments();
   arguments.spectra["U"] = zeros({10, 2}, DType::F32, arguments.device);
-  EXPECT_EQ(rondo::test::error_of([&] { model.step(arguments); }),
+  EXPECT_EQ(test::error_of([&] { model.step(arguments); }),
             "model.m: expected 'U' to be f32 with the last axes [36, 2], but it is f32 [10, 2]");
   arguments.fields.clear();
-  EXPECT_EQ(rondo::test::error_of([&] { model.init(arguments); }),
-            "model.m: the argument 'noise' was not given");
+  EXPECT_EQ(test::error_of([&] { model.init(arguments); }), "model.m: the argument 'noise' was not given");
 }
 
 TEST(SphereModel, ThePlanShowsLinesAndMultipliesForPowers) {
@@ -306,4 +305,4 @@ TEST(SphereGeometry, MistakesHavePlaces) {
 }
 
 }  // namespace
-}  // namespace rondo::sphere::test
+}  // namespace rondo::sphere

@@ -9,7 +9,7 @@
 #include "support/error_of.h"
 #include "support/scratch.h"
 
-namespace rondo::sphere::test {
+namespace rondo::sphere {
 namespace {
 
 using testing::HasSubstr;
@@ -64,7 +64,7 @@ TEST(ModelText, AMistakeShowsItsLine) {
     EXPECT_EQ(error.length, 4);
   }
   const std::string cut =
-      rondo::test::error_of([] { Model(with_step(repeated_text("x = 1; ", 1000) + "y = $; z = 1;")); });
+      test::error_of([] { Model(with_step(repeated_text("x = 1; ", 1000) + "y = $; z = 1;")); });
   EXPECT_THAT(cut, testing::EndsWith("y = $; z = 1;\n" + std::string(2 + 3 + 80, ' ') + "^"));
   EXPECT_LT(cut.size(), 400);
 }
@@ -150,7 +150,7 @@ TEST(ModelText, MistakesInTheFilesOutlineHavePlaces) {
   };
   for (const auto& [text, expected] : cases)
     EXPECT_THAT(mistake_in_model({"model.m", text}), StartsWith(expected)) << text;
-  EXPECT_EQ(rondo::test::error_of([] {
+  EXPECT_EQ(test::error_of([] {
               Model({"model.m", "\xFF\xFE%"});
             }),
             "model.m: the file is in UTF-16; save it as UTF-8");
@@ -191,7 +191,7 @@ TEST(ModelText, FilesFromAnyEditorRunLikeTidyOnes) {
   const Arguments arguments = small_arguments();
   const auto result = [&](const Model& model) { return model.step(arguments).states.at("U").to_vector(); };
   const std::vector<float> expected = result(Model({"model.m", kTidyModel}));
-  const rondo::test::ScratchCache scratch;
+  const test::ScratchCache scratch;
   const std::string path = scratch.path() + "/model.m";
   for (const std::string& text : {
            "\xEF\xBB\xBF" + kTidyModel,
@@ -242,7 +242,7 @@ TEST(ModelText, RunawayFilesMeetALimit) {
                 "x = " + repeated_text("(", 90) + "1" + repeated_text("+1", 240) + repeated_text(")", 90),
                 functions),
             "");
-  EXPECT_THAT(rondo::test::error_of([] { Model(with_step(std::string(1 << 20, ' '))); }),
+  EXPECT_THAT(test::error_of([] { Model(with_step(std::string(1 << 20, ' '))); }),
               HasSubstr("limit of 1048576 bytes"));
 }
 
@@ -401,4 +401,4 @@ TEST(ModelText, OddArgumentsRunOrAreRefused) {
 }
 
 }  // namespace
-}  // namespace rondo::sphere::test
+}  // namespace rondo::sphere
