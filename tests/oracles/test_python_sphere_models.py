@@ -199,3 +199,13 @@ def test_the_example_recovers_the_parameters(one_device, monkeypatch, capsys):
     assert example.main() == 0
     lines = [line.split() for line in capsys.readouterr().out.splitlines()]
     assert {line[0]: float(line[4]) for line in lines} == pytest.approx(example.TRUTH, rel=0.01)
+
+
+def test_each_replay_of_a_compiled_step_draws_new_noise(one_device):
+    eager, traced = (sphere.Stepper(Model.from_text(FORCED), 15) for _ in range(2))
+    start = eager.init()
+    step = rondo.compile(lambda: traced.step(start).fields["u"])
+    fields = [array(step()) for _ in range(3)]
+    for field in fields:
+        np.testing.assert_allclose(field, array(eager.step(start).fields["u"]), rtol=0, atol=1e-5)
+    assert np.std(fields[2] - fields[1]) == pytest.approx(np.sqrt(2), rel=0.1)

@@ -46,7 +46,7 @@ class Stepper:
         return State(states, fields, _creation.zeros((), device=self._native.device()))
 
     def step(self, state: State, parameters: Mapping[str, Tensor] | None = None) -> State:
-        """Each call draws new noise, so a compiled function repeats the noise of its trace."""
+        """Each call, and each replay of a compiled one, draws new noise."""
         if set(state.states) != set(self.model.states):
             raise _C.Error(f"{self.model.name}: the states are {self.model.states}, not {list(state.states)}")
         scalars = self._checked(parameters)

@@ -83,9 +83,12 @@ Arguments bind_inputs(const Model& model, const Settings& settings, const Grid& 
     });
     return drawn->at(wavelength);
   };
-  const auto draws = std::make_shared<int64_t>(0);
+  // The key lies on the device, so that each replay of a compiled function draws anew.
+  const Tensor key = tensor<uint32_t>({noise_key(seed, 0)}, {}, device);
   arguments.fresh_noise = [=] {
-    return keyed_normals(grid, tensor<uint32_t>({noise_key(seed, (*draws)++)}, {}, device), 0);
+    Tensor field = keyed_normals(grid, key, 0);
+    key.add_(1);
+    return field;
   };
   return arguments;
 }
