@@ -13,8 +13,6 @@
 namespace rondo::planner {
 namespace {
 
-using Family = graph::Call::Family;
-
 // A kernel's code grows with its operands, and is compiled for each set of them.
 constexpr size_t kMostBatched = 8;
 // An analysis looks this far back for its synthesis.
@@ -22,8 +20,8 @@ constexpr int kRingWindow = 32;
 
 CallStep* transform_of(Task& task) {
   auto* step = std::get_if<CallStep>(&task.step.work);
-  const bool is_stage =
-      step != nullptr && (step->call->family == Family::Legendre || step->call->family == Family::Rings);
+  const bool is_stage = step != nullptr && (step->call->family == graph::Call::Family::Legendre ||
+                                            step->call->family == graph::Call::Family::Rings);
   return is_stage ? step : nullptr;
 }
 
@@ -33,7 +31,7 @@ size_t table_count(const CallStep& step) { return step.inputs.size() - step.resu
 std::vector<int64_t> stage_key(const CallStep& step) {
   std::vector<int64_t> key;
   for (size_t i = 0; i < table_count(step); ++i) key.push_back(step.inputs[i].buffer);
-  if (step.call->family == Family::Rings) {
+  if (step.call->family == graph::Call::Family::Rings) {
     const auto& call = step.parameters<graph::Rings>();
     key.insert(key.end(), {call.batch, call.lmax, call.pairs, call.nphi});
   } else {
@@ -44,8 +42,8 @@ std::vector<int64_t> stage_key(const CallStep& step) {
 }
 
 bool synthesises(const CallStep& step) {
-  return step.call->family == Family::Rings ? step.parameters<graph::Rings>().syntheses > 0
-                                            : !step.parameters<graph::Legendre>().analysis;
+  return step.call->family == graph::Call::Family::Rings ? step.parameters<graph::Rings>().syntheses > 0
+                                                         : !step.parameters<graph::Legendre>().analysis;
 }
 
 // For each task, the earlier ones that it must follow.
@@ -84,7 +82,7 @@ bool take_operands(Task& host, Task& guest, const Target& target) {
   if (std::unique(buffers.begin(), buffers.end()) - buffers.begin() > target.max_operands) return false;
 
   std::shared_ptr<graph::Call> call;
-  if (step.call->family == Family::Rings) {
+  if (step.call->family == graph::Call::Family::Rings) {
     auto rings = std::make_shared<graph::Rings>(step.parameters<graph::Rings>());
     rings->syntheses += other.parameters<graph::Rings>().syntheses;
     rings->analyses += other.parameters<graph::Rings>().analyses;
@@ -207,7 +205,8 @@ void join_rings(Schedule& schedule, const Target& target) {
   joined.reserve(schedule.tasks.size());
   for (Task& task : schedule.tasks) {
     const CallStep* step = transform_of(task);
-    const bool analyses = step != nullptr && step->call->family == Family::Rings && !synthesises(*step);
+    const bool analyses =
+        step != nullptr && step->call->family == graph::Call::Family::Rings && !synthesises(*step);
     if (!analyses || !join_analysis(joined, task, target)) joined.push_back(std::move(task));
   }
   schedule.tasks = std::move(joined);
