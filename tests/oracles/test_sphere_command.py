@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import resource
+import select
 import shutil
 import signal
 import subprocess
@@ -320,9 +321,9 @@ def test_resume_refuses_foreign_damaged_and_mismatched_files(sphere):
     refused("it has seed 1, not 2", "--seed", 2)
     refused("differs from its geometry", "--geometry", EXAMPLES / "shapes/peanut.m")
     refused("does not hold this sweep", "--sweep", "c=1,2")
-    refused("Unknown file format", contents=TILTED.encode())
+    refused("not NetCDF", contents=TILTED.encode())
     for length in (0, 3, 200, 1500):
-        refused("", contents=good[:length])
+        refused("damaged", contents=good[:length])
     refused("cut short", contents=good[: len(good) // 2])
     refused("cut short", contents=good[:-4])
     refused("checksum", contents=good[:-1])
@@ -369,16 +370,28 @@ def test_ctrl_c_keeps_what_was_computed(sphere, bin_dir):
     terminal, stderr = pty.openpty()
     command = [bin_dir / "rondo", "sphere", "forced.m", "--lmax", 15, "--steps", 10**12, "--threads", 1]
     command += ["--device", DEVICE, "--size", 64, "-o", "a.nc", "-o", "a.mp4"]
-    with subprocess.Popen(list(map(str, command)), stderr=stderr, start_new_session=True) as process:
-        os.close(stderr)
+
+    def foreground():  # A shell's background job inherits an ignored SIGINT.
+        os.setsid()
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    def read_until(text):
         shown = b""
-        while b"steps/s" not in shown:  # The progress bar.
+        while text not in shown:
+            assert select.select([terminal], [], [], 300)[0], shown
             shown += os.read(terminal, 4096)
+        return shown
+
+    process = subprocess.Popen(list(map(str, command)), stderr=stderr, preexec_fn=foreground)
+    os.close(stderr)
+    try:
+        read_until(b"%  step ")  # The progress bar.
         os.killpg(process.pid, signal.SIGINT)
-        while b"a.nc and a.mp4" not in shown:
-            shown += os.read(terminal, 4096)
-        assert process.wait(timeout=100) == 1
-    os.close(terminal)
+        shown = read_until(b"a.nc and a.mp4")
+        assert process.wait(timeout=300) == 1
+    finally:
+        process.kill()
+        os.close(terminal)
     step = int(xr.load_dataset("a.nc").step.item())
     assert f"interrupted at step {step}.".encode() in shown and probe("a.mp4")["nb_read_frames"] == "2"
     sphere("forced.m", "--steps", step, "-o", "b.nc")

@@ -55,6 +55,7 @@ NetcdfFile::NetcdfFile(const std::string& path, Mode mode) {
   const int status = mode == Mode::Read ? RONDO_NETCDF(nc_open)(alias.c_str(), NC_NOWRITE, &id_)
                                         : RONDO_NETCDF(nc_create)(alias.c_str(), NC_64BIT_OFFSET, &id_);
   ::close(descriptor);
+  if (mode == Mode::Read) check_netcdf(status, "it is not NetCDF, or is damaged or cut short");
   check_netcdf(status);
   if (mode == Mode::Write) RONDO_NETCDF(nc_set_fill)(id_, NC_NOFILL, nullptr);
 }
