@@ -160,6 +160,24 @@ void describe(CLI::App& app, TokenizeOptions& options) {
   add_text(app, "TEXT", "", "Without it, reads standard input", options.text);
 }
 
+void describe(CLI::App& app, EmbedCommand& options) {
+  add_model(app, options.model, "The most tokens in a text (default: the model's limit)");
+  // CLI11 splits an extra argument in brackets at its commas, so all are expected, and none is required.
+  app.add_option("TEXT", options.texts, "Without any, each line of standard input is a text")
+      ->type_name("")
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+      ->expected(CLI::detail::expected_max_vector_size - 1, CLI::detail::expected_max_vector_size)
+      ->allow_extra_args(false);
+  CLI::Option* query =
+      add_text(app, "--query", "TEXT", "With a cross-encoder: score each text against this", options.query);
+  app.add_flag("--truncate", options.truncate, "Cut a text that passes the limit, instead of failing");
+  app.add_flag_function(
+         "--normalize,!--no-normalize", [&options](int64_t count) { options.normalize = count > 0; },
+         "Give each embedding a length of one (default: as the model's files say)")
+      ->excludes(query);
+  app.add_flag("--plan", options.plan, "Also list the kernels of the last batch, on standard error");
+}
+
 void describe(CLI::App& app, PerplexityOptions& options) {
   add_model(app, options.model, "Tokens in each chunk of the text (default 512)");
   app.add_option("FILE", options.file, "UTF-8 text")->type_name("")->required();
@@ -324,6 +342,7 @@ Action parse_arguments(int argc, const char* const* argv) {
   Action chosen;
   add_command(app, "run", "Answer a prompt, or chat", run, chosen);
   add_command(app, "tokenize", "Print the token ids of a text", tokenize, chosen);
+  add_command(app, "embed", "Turn texts into vectors, or score them against a query", embed, chosen);
   add_command(app, "perplexity", "Measure how well a model predicts a text", perplexity, chosen);
   add_command(app, "inspect", "List a model's settings and tensors, or its plan", inspect, chosen);
   add_command(app, "bench", "Measure tokens a second", bench, chosen);

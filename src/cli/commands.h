@@ -42,6 +42,17 @@ struct TokenizeOptions {
 };
 void tokenize(const TokenizeOptions& options);
 
+struct EmbedCommand {
+  ModelOptions model;
+  std::vector<std::string> texts;
+  std::optional<std::string> query;
+  bool truncate = false;
+  std::optional<bool> normalize;
+  bool plan = false;
+  bool json = false;
+};
+void embed(const EmbedCommand& options);
+
 struct PerplexityOptions {
   ModelOptions model;
   std::string file;

@@ -14,7 +14,8 @@ double rate(int64_t tokens, double seconds) { return static_cast<double>(tokens)
 Conversation::Conversation(LanguageModel& model, const RunOptions& options)
     : model_(model), options_(options), raw_(options.raw || !model.has_chat_template()) {
   if (raw_ && options.system) fail("--system needs a chat template, and the model has none");
-  if (raw_ && !options.raw) note("The model has no chat template, so it continues the text, as with --raw.");
+  if (raw_ && !options.raw && !model.is_encoder_decoder())
+    note("The model has no chat template, so it continues the text, as with --raw.");
   clear();
 }
 
@@ -67,7 +68,7 @@ void Conversation::report(const Completion& completion) const {
   if (completion.finish_reason == FinishReason::Length)
     line += written == options_.max_tokens
                 ? "; cut off by --max-tokens"
-                : fmt::format("; cut off by the context of {} tokens", model_.engine().context());
+                : fmt::format("; cut off by the context of {} tokens", model_.context());
   note(line + "]");
 }
 

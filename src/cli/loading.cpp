@@ -17,11 +17,11 @@ Loaded load_with_progress(const Source& source, LoadOptions load) {
   return Loaded(source, load);
 }
 
-void introduce(const Engine& engine) {
-  announce(engine.device());
-  if (engine.context() > engine.config().context)
+void introduce(const Device& device, int64_t context, int64_t trained_context) {
+  announce(device);
+  if (context > trained_context)
     note(fmt::format("The model was trained on contexts of {} tokens, and may answer badly beyond them",
-                     engine.config().context));
+                     trained_context));
 }
 
 }  // namespace
@@ -50,13 +50,20 @@ void announce(const Device& device) {
 LanguageModel load_model(const ModelOptions& options) {
   const LoadOptions load = prepare_device(options);  // Before a download that a bad device would waste.
   auto model = load_with_progress<LanguageModel>(fetch(options.name), load);
-  introduce(model.engine());
+  introduce(model.device(), model.context(), model.trained_context());
+  return model;
+}
+
+TextEncoder load_encoder(const ModelOptions& options) {
+  const LoadOptions load = prepare_device(options);
+  auto model = load_with_progress<TextEncoder>(fetch(options.name), load);
+  announce(model.device());
   return model;
 }
 
 Engine load_engine(const Checkpoint& checkpoint, const ModelOptions& options) {
   auto engine = load_with_progress<Engine>(checkpoint, prepare_device(options));
-  introduce(engine);
+  introduce(engine.device(), engine.context(), engine.config().context);
   return engine;
 }
 

@@ -4,6 +4,7 @@
 
 #include "cli/commands.h"
 #include "generate/language_model.h"
+#include "generate/text_encoder.h"
 
 namespace rondo::cli {
 
@@ -20,6 +21,7 @@ void announce(const Device& device);
 
 // These prepare the device, show progress, and announce the device at the end.
 LanguageModel load_model(const ModelOptions& options);
+TextEncoder load_encoder(const ModelOptions& options);
 Engine load_engine(const Checkpoint& checkpoint, const ModelOptions& options);
 
 }  // namespace rondo::cli

@@ -1,29 +1,57 @@
 #include "generate/language_model.h"
 
+#include <future>
+
 #include "base/fail.h"
+#include "models/encoders/files.h"
 #include "text/stop_strings.h"
 
 namespace rondo {
 
 LanguageModel::LanguageModel(const std::string& path, const LoadOptions& options)
-    : LanguageModel(Checkpoint(path), options) {}
-
-LanguageModel::LanguageModel(const Checkpoint& checkpoint, const LoadOptions& options)
-    : LanguageModel(checkpoint, options, start_reading(checkpoint)) {}
+    : LanguageModel(load(path, options)) {}
 
 // The tokenizer is built on another thread while the weights load.
-LanguageModel::LanguageModel(const Checkpoint& checkpoint, const LoadOptions& options,
-                             std::future<TextFiles> files)
-    : engine_(checkpoint, options), files_(files.get()) {}
-
-std::future<LanguageModel::TextFiles> LanguageModel::start_reading(const Checkpoint& checkpoint) {
-  return std::async(std::launch::async, [&checkpoint] {
+LanguageModel::Parts LanguageModel::load(const std::string& path, const LoadOptions& options) {
+  const std::string architecture = encoders::architecture_of(path);
+  if (encoders::is_bert(architecture))
+    fail("{}: a {} model generates no text; use it with `rondo embed`", path, architecture);
+  if (architecture == "t5") {
+    const encoders::Files files(path);
+    auto tokenizer = std::async(std::launch::async, [&] { return read_tokenizer(path, files.gguf()); });
+    T5Engine engine(files, options);
+    GenerationDefaults defaults = read_generation_defaults(path, files.gguf(), engine.vocabulary());
+    return {std::move(engine), {tokenizer.get(), std::nullopt, std::move(defaults)}};
+  }
+  const Checkpoint checkpoint(path);
+  auto text_files = std::async(std::launch::async, [&checkpoint] {
     return TextFiles{read_tokenizer(checkpoint), read_chat_template(checkpoint),
                      read_generation_defaults(checkpoint)};
   });
+  return {Engine(checkpoint, options), text_files.get()};
+}
+
+const Device& LanguageModel::device() const {
+  return std::visit([](const auto& engine) -> const Device& { return engine.device(); }, engine_);
+}
+
+int64_t LanguageModel::context() const {
+  return std::visit([](const auto& engine) { return engine.context(); }, engine_);
+}
+
+int64_t LanguageModel::trained_context() const {
+  return is_encoder_decoder() ? std::get<T5Engine>(engine_).trained_context()
+                              : std::get<Engine>(engine_).config().context;
+}
+
+Engine& LanguageModel::engine() {
+  if (is_encoder_decoder()) fail("an encoder-decoder such as T5 can only answer prompts");
+  return std::get<Engine>(engine_);
 }
 
 Completion LanguageModel::complete(std::string_view prompt, const TextRequest& request) {
+  if (is_encoder_decoder())
+    return generate(tokenizer().frame(tokenizer().encode(prompt)).tokens, request, {});
   return generate(tokenizer().encode_prompt(prompt), request, {.continuation = true});
 }
 
@@ -60,7 +88,7 @@ Completion LanguageModel::generate(std::vector<int32_t> prompt, const TextReques
   tokens.end_tokens.insert(tokens.end_tokens.end(), tokenizer().end_tokens().begin(),
                            tokenizer().end_tokens().end());
 
-  Generation generation = engine_.generate(prompt, tokens);
+  Generation generation = std::visit([&](auto& engine) { return engine.generate(prompt, tokens); }, engine_);
   send(stops.push(detokenizer.finish()));
   send(stops.finish());
   if (stops.stopped()) generation.finish_reason = FinishReason::Stop;

@@ -2,15 +2,16 @@
 
 #include <cstdint>
 #include <functional>
-#include <future>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "generate/engine.h"
 #include "generate/model_files.h"
+#include "generate/t5_engine.h"
 #include "text/chat_template.h"
 #include "text/tokenizer.h"
 
@@ -37,7 +38,8 @@ class LanguageModel {
   // `path` is as for Checkpoint.
   explicit LanguageModel(const std::string& path, const LoadOptions& options = {});
 
-  // Continues `prompt` as it stands, adding only a BOS token where the model wants one.
+  // Continues `prompt` as it stands, adding only a BOS token where the model wants one. T5 answers it
+  // instead.
   Completion complete(std::string_view prompt, const TextRequest& request = {});
 
   // The assistant's next turn. What the conversation shares with the last request is not read again. The
@@ -48,7 +50,12 @@ class LanguageModel {
   bool has_chat_template() const { return files_.chat_template.has_value(); }
   const Tokenizer& tokenizer() const { return files_.tokenizer; }
   const Sampling& default_sampling() const { return files_.defaults.sampling; }
-  Engine& engine() { return engine_; }
+  bool is_encoder_decoder() const { return std::holds_alternative<T5Engine>(engine_); }
+  const Device& device() const;
+  int64_t context() const;
+  int64_t trained_context() const;
+  // Throws for an encoder-decoder.
+  Engine& engine();
 
  private:
   struct TextFiles {
@@ -57,14 +64,18 @@ class LanguageModel {
     GenerationDefaults defaults;
   };
 
-  static std::future<TextFiles> start_reading(const Checkpoint& checkpoint);
+  struct Parts {
+    std::variant<Engine, T5Engine> engine;
+    TextFiles files;
+  };
 
-  LanguageModel(const Checkpoint& checkpoint, const LoadOptions& options);
-  LanguageModel(const Checkpoint& checkpoint, const LoadOptions& options, std::future<TextFiles> files);
+  static Parts load(const std::string& path, const LoadOptions& options);
+
+  explicit LanguageModel(Parts parts) : engine_(std::move(parts.engine)), files_(std::move(parts.files)) {}
 
   Completion generate(std::vector<int32_t> prompt, const TextRequest& request, DetokenizerOptions decoding);
 
-  Engine engine_;
+  std::variant<Engine, T5Engine> engine_;
   TextFiles files_;
   std::optional<ChatTemplate>
       template_;  // Parsed on first use, so that a broken one does not stop complete().

@@ -58,22 +58,28 @@ Sampling read_sampling(const JsonFields& fields) {
 }  // namespace
 
 GenerationDefaults read_generation_defaults(const Checkpoint& checkpoint) {
-  if (checkpoint.gguf() != nullptr) return {.sampling = read_sampling(*checkpoint.gguf())};
+  return read_generation_defaults(checkpoint.path(), checkpoint.gguf(), checkpoint.config().vocabulary);
+}
 
-  const std::optional<JsonFields> fields = read_if_present(checkpoint.path() + "/generation_config.json");
+GenerationDefaults read_generation_defaults(const std::string& path, const io::Gguf* gguf,
+                                            int64_t vocabulary) {
+  if (gguf != nullptr) return {.sampling = read_sampling(*gguf)};
+
+  const std::optional<JsonFields> fields = read_if_present(path + "/generation_config.json");
   GenerationDefaults defaults = {.sampling = fields ? read_sampling(*fields) : kFallback};
   const bool has_end = fields && !fields->integers("eos_token_id").empty();
-  for (const int64_t id :
-       (has_end ? *fields : JsonFields(checkpoint.path() + "/config.json")).integers("eos_token_id")) {
-    if (id >= 0 && id < checkpoint.config().vocabulary)
-      defaults.end_tokens.push_back(static_cast<int32_t>(id));
+  for (const int64_t id : (has_end ? *fields : JsonFields(path + "/config.json")).integers("eos_token_id")) {
+    if (id >= 0 && id < vocabulary) defaults.end_tokens.push_back(static_cast<int32_t>(id));
   }
   return defaults;
 }
 
 Tokenizer read_tokenizer(const Checkpoint& checkpoint) {
-  return checkpoint.gguf() != nullptr ? Tokenizer::from_gguf(*checkpoint.gguf())
-                                      : Tokenizer::from_folder(checkpoint.path());
+  return read_tokenizer(checkpoint.path(), checkpoint.gguf());
+}
+
+Tokenizer read_tokenizer(const std::string& path, const io::Gguf* gguf) {
+  return gguf != nullptr ? Tokenizer::from_gguf(*gguf) : Tokenizer::from_folder(path);
 }
 
 std::optional<std::string> read_chat_template(const Checkpoint& checkpoint) {

@@ -15,6 +15,14 @@ JsonFields::JsonFields(std::shared_ptr<const Json> json, std::string origin)
   if (!json_->is_object()) fail("{}: expected a JSON object, not {}", origin_, json_->type_name());
 }
 
+std::vector<JsonFields> JsonFields::list(const std::string& path) {
+  const auto json = std::make_shared<const Json>(io::read_json(path));
+  if (!json->is_array()) fail("{}: expected a JSON list, not {}", path, json->type_name());
+  std::vector<JsonFields> objects;
+  for (const Json& object : *json) objects.push_back({std::shared_ptr<const Json>(json, &object), path});
+  return objects;
+}
+
 const JsonFields::Json* JsonFields::check(const Json& value, const std::string& key, IsType is_type,
                                           const char* type) const {
   if (!(value.*is_type)())

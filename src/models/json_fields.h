@@ -14,6 +14,8 @@ namespace rondo {
 class JsonFields {
  public:
   explicit JsonFields(const std::string& path);
+  // For a file that is a list of objects.
+  static std::vector<JsonFields> list(const std::string& path);
 
   const std::string& origin() const { return origin_; }
 

@@ -73,7 +73,7 @@ def chat_ids(tokenizer, *turns):
 
 def test_version_and_help(rondo):
     assert re.fullmatch(r"rondo \d+\.\d+\.\d+\n", rondo("--version").stdout)
-    for command in ["run", "tokenize", "perplexity", "inspect", "bench", "devices"]:
+    for command in ["run", "tokenize", "embed", "perplexity", "inspect", "bench", "devices"]:
         assert command in rondo("--help").stdout
         assert "--json" in rondo(command, "--help").stdout
     assert "Usage:" in rondo(status=2).stderr

@@ -99,6 +99,18 @@ def test_only_needed_files_come_and_only_once(resolve, hub, cache):
     assert hub.requests == []
 
 
+def test_a_sentence_transformer_comes_with_its_modules(resolve, hub):
+    names = [
+        "modules.json",
+        "sentence_bert_config.json",
+        "1_Pooling/config.json",
+        "2_Dense/model.safetensors",
+    ]
+    modules = {name: name.encode() for name in names}
+    hub.files |= modules | {"2_Dense/pytorch_model.bin": b"x", "1_Pooling/old/config.json": b"y"}
+    assert contents(resolve()) == NEEDED | modules
+
+
 def test_progress_rises_to_the_size(attempt):
     reports = [line.split() for line in attempt().stderr.splitlines() if "model.safetensors" in line]
     received = [int(report[2]) for report in reports]

@@ -46,6 +46,18 @@ bool has_tag(const std::string& path, std::string_view tag) {
   return false;
 }
 
+// The settings of a sentence-transformers model, and the files of its modules, such as
+// "1_Pooling/config.json".
+bool is_sentence_file(std::string_view path) {
+  if (path == "modules.json" || path == "sentence_bert_config.json" ||
+      path == "config_sentence_transformers.json")
+    return true;
+  const size_t digits = path.find_first_not_of("0123456789");
+  if (digits == 0 || digits == std::string_view::npos || path[digits] != '_') return false;
+  const std::string_view name = path.substr(path.find('/') + 1);
+  return name == "config.json" || name == kWeights;
+}
+
 std::string join(const std::vector<std::string>& names) {
   std::string text;
   for (const std::string& name : names) text += (text.empty() ? "" : ", ") + name;
@@ -91,6 +103,11 @@ std::string gather_model(const HubModel& model, const Listing& listing, const st
   provide_all({model.weights ? "config.json" : "tokenizer.json"});
   for (const char* path : kDescriptions) {
     if (listing.contains(path)) provide_all({path});
+  }
+  if (model.weights && listing.contains("modules.json")) {
+    for (const auto& [path, file] : listing) {
+      if (is_sentence_file(path)) provide(path, file);
+    }
   }
   if (model.weights && listing.contains(kWeights)) {
     provide_all({kWeights});

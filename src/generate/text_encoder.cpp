@@ -1,0 +1,287 @@
+#include "generate/text_encoder.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <functional>
+#include <numeric>
+
+#include "base/arithmetic.h"
+#include "base/fail.h"
+#include "base/files.h"
+#include "base/parallel.h"
+#include "generate/model_files.h"
+#include "generate/text_packing.h"
+#include "models/encoders/sentence_head.h"
+#include "plan/backend.h"
+#include "text/normalizer.h"
+#include "text/tokenizer.h"
+#include "text/utf8.h"
+
+namespace rondo {
+namespace {
+
+using encoders::PackedTexts;
+
+// A batch's fields lie in one tensor, so that one transfer fills it.
+class BatchFields {
+ public:
+  enum OfTokens : uint8_t { Tokens, Positions, Types, Texts };
+  enum OfTexts : uint8_t { Slots, Starts, Lengths };
+
+  BatchFields(int64_t rows, int64_t length) : rows_(rows), length_(length) {}
+
+  int64_t size() const { return offset(Lengths) + texts(); }
+  int64_t texts() const { return rows_ * PackedTexts::kMostInRow; }
+
+  std::vector<int32_t> fill(const TextBatch& batch, std::span<const FramedTokens> all) const {
+    std::vector<int32_t> fields(size());
+    std::fill_n(&fields[offset(Texts)], rows_ * length_, -1);
+    std::fill_n(&fields[offset(Lengths)], texts(), 1);
+    for (size_t i = 0; i < batch.places.size(); ++i) {
+      const TextBatch::Place& place = batch.places[i];
+      const FramedTokens& text = all[place.text];
+      const int64_t start = place.row * length_ + place.offset;
+      const auto of = [&](OfTokens field) {
+        return std::span(fields).subspan(offset(field) + start, text.tokens.size());
+      };
+      std::ranges::copy(text.tokens, of(Tokens).begin());
+      std::iota(of(Positions).begin(), of(Positions).end(), 0);
+      std::ranges::copy(text.types, of(Types).begin());
+      std::ranges::fill(of(Texts), place.number);
+      fields[offset(Slots) + i] = static_cast<int32_t>(place.row * PackedTexts::kMostInRow + place.number);
+      fields[offset(Starts) + i] = static_cast<int32_t>(start);
+      fields[offset(Lengths) + i] = static_cast<int32_t>(text.tokens.size());
+    }
+    return fields;
+  }
+
+  encoders::PackedTokens tokens_in(const Tensor& fields) const {
+    const auto of = [&](OfTokens field) {
+      return fields.slice(0, offset(field), offset(field) + rows_ * length_).reshape({rows_, length_});
+    };
+    return {of(Tokens), of(Positions), of(Types), of(Texts)};
+  }
+
+  PackedTexts texts_in(const Tensor& fields) const {
+    const auto of = [&](OfTexts field) { return fields.slice(0, offset(field), offset(field) + texts()); };
+    return {of(Slots), of(Starts), of(Lengths)};
+  }
+
+ private:
+  int64_t offset(OfTokens field) const { return field * rows_ * length_; }
+  int64_t offset(OfTexts field) const { return (Texts + 1) * rows_ * length_ + field * texts(); }
+
+  int64_t rows_, length_;
+};
+
+encoders::Bert load_bert(const encoders::Files& files, const LoadOptions& options) {
+  encoders::Loader loader(files, options, true);
+  return encoders::Bert(loader);
+}
+
+// A GPU is filled by 16,384 tokens, and a CPU's caches by far fewer.
+PackingLimits packing_limits(const encoders::Bert& bert, const Device& device) {
+  const DeviceKind kind = device.info().kind;
+  const bool is_gpu = kind == DeviceKind::Discrete || kind == DeviceKind::Integrated;
+  const int64_t token_bytes = byte_size(DType::F32, std::max(bert.mlp_width(), 3 * bert.width()));
+  const int64_t room = std::min(device.backend().target().max_buffer_bytes, device.memory_free() / 4);
+  const auto fitting = static_cast<int64_t>(std::bit_floor<uint64_t>(room / token_bytes));
+  return {std::min<int64_t>(is_gpu ? 16'384 : 1024, fitting), PackedTexts::kMostInRow, is_gpu};
+}
+
+// Takes from the longer text first, and from both once they are level.
+void truncate_pair(std::vector<int32_t>& first, std::vector<int32_t>& second, int64_t room) {
+  std::vector<int32_t>& shorter = first.size() > second.size() ? second : first;
+  std::vector<int32_t>& longer = first.size() > second.size() ? first : second;
+  shorter.resize(std::min(std::ssize(shorter), room / 2));
+  longer.resize(std::min(std::ssize(longer), room - std::ssize(shorter)));
+}
+
+}  // namespace
+
+class TextEncoder::State {
+ public:
+  State(const encoders::Files& files, const LoadOptions& options)
+      : device_(*options.device),
+        tokenizer_(read_tokenizer(files.path(), files.gguf())),
+        bert_(load_bert(files, options)),
+        head_(files, bert_.width(), device_),
+        max_tokens_(choose_max_tokens(files, options.context)),
+        limits_(packing_limits(bert_, device_)),
+        program_(compile([this] { trace(); })) {
+    if (head_.text_settings().strips) preparation_.steps.emplace_back(Normalizer::Strip{});
+    if (head_.text_settings().lowercases) preparation_.steps.emplace_back(Normalizer::Lowercase{});
+    const int64_t most_rows = std::max<int64_t>(limits_.most_tokens / kShortestRow, 1);
+    const int64_t most_tokens = std::max(limits_.most_tokens, 2 * max_tokens_ + kShortestRow);
+    fields_ = empty({BatchFields(most_rows, ceil_div(most_tokens, most_rows)).size()}, DType::I32, device_);
+    results_ = empty({most_rows * PackedTexts::kMostInRow, width()}, DType::F32, device_);
+  }
+
+ private:
+  friend class TextEncoder;
+
+  int64_t width() const { return bert_.labels() > 0 ? bert_.labels() : head_.width(); }
+
+  int64_t choose_max_tokens(const encoders::Files& files, std::optional<int64_t> requested) const;
+  std::vector<int32_t> encode(std::string_view text, int64_t index) const;
+  void check(const FramedTokens& text, int64_t index) const;
+  void trace() const;
+  Embeddings run(int64_t count, const std::function<FramedTokens(int64_t)>& tokenize, bool normalizes);
+
+  Device device_;
+  Tokenizer tokenizer_;
+  Normalizer preparation_;
+  encoders::Bert bert_;
+  encoders::SentenceHead head_;
+  int64_t max_tokens_;
+  PackingLimits limits_;
+  Tensor fields_, results_;
+  Program program_;
+
+  // What the program is traced for.
+  BatchFields layout_{0, 0};
+  bool normalizes_ = false;
+};
+
+int64_t TextEncoder::State::choose_max_tokens(const encoders::Files& files,
+                                              std::optional<int64_t> requested) const {
+  int64_t limit = bert_.positions();
+  if (const std::optional<int64_t> stated = head_.text_settings().max_tokens) {
+    limit = std::min(limit, *stated);
+  } else if (const std::string path = files.path() + "/tokenizer_config.json"; is_file(path)) {
+    // Files without a limit give 1e30.
+    const double stated_length = JsonFields(path).number("model_max_length").value_or(1e30);
+    limit = static_cast<int64_t>(
+        std::clamp(stated_length, 0.0, static_cast<double>(std::max<int64_t>(limit, 0))));
+  }
+  limit = requested.value_or(limit);
+  const int64_t fewest =
+      std::ssize((bert_.labels() > 0 ? tokenizer_.frame({}, {}) : tokenizer_.frame({})).tokens) + 1;
+  if (limit < fewest || limit > bert_.positions())
+    fail("the limit on a text is {} tokens, but must be from {} to {} for this model", limit, fewest,
+         bert_.positions());
+  return limit;
+}
+
+std::vector<int32_t> TextEncoder::State::encode(std::string_view text, int64_t index) const {
+  utf8::require_valid(text, fmt::format("text {}", index + 1));
+  MarkedText prepared;
+  prepared.append(head_.text_settings().prefix, true);
+  prepared.append(text, true);
+  return tokenizer_.encode(preparation_(std::move(prepared)).text);
+}
+
+void TextEncoder::State::check(const FramedTokens& text, int64_t index) const {
+  if (text.tokens.empty()) fail("text {} has no tokens", index + 1);
+  if (std::ssize(text.tokens) > max_tokens_) {
+    fail("text {} has {} tokens, but the model's limit is {}; shorten it, or ask for truncation", index + 1,
+         text.tokens.size(), max_tokens_);
+  }
+  if (const int32_t token = std::ranges::max(text.tokens); token >= bert_.vocabulary())
+    fail("token {} of text {} is outside the model's vocabulary of {}", token, index + 1, bert_.vocabulary());
+  if (const int32_t type = std::ranges::max(text.types); type >= bert_.types())
+    fail("the tokenizer gives the token type {}, but the model has only {}", type, bert_.types());
+}
+
+void TextEncoder::State::trace() const {
+  const encoders::PackedTokens tokens = layout_.tokens_in(fields_);
+  const PackedTexts texts = layout_.texts_in(fields_);
+  const Tensor hidden = bert_(tokens);
+  const Tensor rows = bert_.labels() > 0
+                          ? bert_.classify(index_select(hidden.flatten(0, 1), 0, texts.starts).to(DType::F32))
+                          : head_(hidden, tokens, texts);
+  results_.slice(0, 0, layout_.texts()).copy_(normalizes_ ? encoders::unit_rows(rows) : rows);
+}
+
+Embeddings TextEncoder::State::run(int64_t count, const std::function<FramedTokens(int64_t)>& tokenize,
+                                   bool normalizes) {
+  constexpr int64_t kShare = 64;
+  std::vector<FramedTokens> texts(count);
+  parallel_for(ceil_div(count, kShare), [&](int64_t share) {
+    for (int64_t i = share * kShare; i < std::min(count, (share + 1) * kShare); ++i) texts[i] = tokenize(i);
+  });
+  Embeddings embeddings = {.width = width()};
+  std::vector<int64_t> lengths;
+  for (int64_t i = 0; i < count; ++i) {
+    check(texts[i], i);
+    lengths.push_back(std::ssize(texts[i].tokens));
+    embeddings.tokens += lengths.back();
+  }
+
+  std::vector<float> rows;
+  const auto distribute = [&](const TextBatch& batch) {
+    embeddings.values.resize(count * width());
+    for (int64_t i = 0; i < std::ssize(batch.places); ++i) {
+      const auto row = std::span(rows).subspan(i * width(), width());
+      const int64_t text = batch.places[i].text;
+      if (!std::ranges::all_of(row, [](float value) { return std::isfinite(value); }))
+        fail("the result for text {} is NaN or infinite; the model's weights may be damaged", text + 1);
+      std::ranges::copy(row, embeddings.values.begin() + text * width());
+    }
+  };
+  // While the device runs a batch, the host puts away the rows of the one before.
+  const std::vector<TextBatch> batches = pack_texts(lengths, limits_);
+  normalizes_ = normalizes;
+  for (size_t i = 0; i < batches.size(); ++i) {
+    const TextBatch& batch = batches[i];
+    layout_ = {batch.rows, batch.length};
+    fields_.slice(0, 0, layout_.size()).write(layout_.fill(batch, texts));
+    program_.call({}, fmt::format("{} {} {}", batch.rows, batch.length, normalizes));
+    if (i > 0) distribute(batches[i - 1]);
+    rows.resize(batch.places.size() * width());
+    results_.slice(0, 0, std::ssize(batch.places)).read_bytes(std::as_writable_bytes(std::span(rows)));
+  }
+  if (!batches.empty()) distribute(batches.back());
+  return embeddings;
+}
+
+TextEncoder::TextEncoder(const std::string& path, const LoadOptions& options) {
+  if (const std::string architecture = encoders::architecture_of(path); !encoders::is_bert(architecture)) {
+    fail("{}: embeddings are not supported for the architecture '{}'; these are: bert, roberta, xlm-roberta",
+         path, architecture);
+  }
+  LoadOptions on_device = options;
+  if (!on_device.device) on_device.device = Device::get_default();
+  state_ = std::make_unique<State>(encoders::Files(path), on_device);
+}
+
+TextEncoder::TextEncoder(TextEncoder&&) noexcept = default;
+TextEncoder& TextEncoder::operator=(TextEncoder&&) noexcept = default;
+TextEncoder::~TextEncoder() = default;
+
+const Device& TextEncoder::device() const { return state_->device_; }
+bool TextEncoder::is_cross_encoder() const { return state_->bert_.labels() > 0; }
+int64_t TextEncoder::width() const { return state_->width(); }
+int64_t TextEncoder::max_tokens() const { return state_->max_tokens_; }
+Program& TextEncoder::program() { return state_->program_; }
+
+Embeddings TextEncoder::embed(std::span<const std::string> texts, const EmbedOptions& options) {
+  if (is_cross_encoder())
+    fail("the model is a cross-encoder: it scores a text against a query, and gives no embeddings");
+  const Tokenizer& tokenizer = state_->tokenizer_;
+  const int64_t room = max_tokens() - std::ssize(tokenizer.frame({}).tokens);
+  const auto tokenize = [&](int64_t i) {
+    std::vector<int32_t> tokens = state_->encode(texts[i], i);
+    if (options.truncate) tokens.resize(std::min(std::ssize(tokens), room));
+    return tokenizer.frame(tokens);
+  };
+  return state_->run(std::ssize(texts), tokenize, options.normalize.value_or(state_->head_.normalizes()));
+}
+
+Embeddings TextEncoder::score(std::span<const Pair> pairs, const EmbedOptions& options) {
+  if (!is_cross_encoder())
+    fail("the model is no cross-encoder: it has no classifier to score a pair of texts with");
+  if (options.normalize.value_or(false)) fail("scores cannot be normalised");
+  const Tokenizer& tokenizer = state_->tokenizer_;
+  const int64_t room = max_tokens() - std::ssize(tokenizer.frame({}, {}).tokens);
+  const auto tokenize = [&](int64_t i) {
+    std::vector<int32_t> first = state_->encode(pairs[i].first, i);
+    std::vector<int32_t> second = state_->encode(pairs[i].second, i);
+    if (options.truncate) truncate_pair(first, second, room);
+    return tokenizer.frame(first, second);
+  };
+  return state_->run(std::ssize(pairs), tokenize, false);
+}
+
+}  // namespace rondo
