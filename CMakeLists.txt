@@ -26,7 +26,7 @@ find_package(nlohmann_json REQUIRED)
 find_package(PkgConfig REQUIRED)
 
 # A layer may include only the layers before it.
-set(RONDO_LAYERS base graph plan cpu gpu runtime tensor tools io text nn sphere models generate server cli)
+set(RONDO_LAYERS base graph plan cpu gpu runtime tensor tools io text nn sphere models generate c server cli)
 foreach(layer IN LISTS RONDO_LAYERS)
   if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
     add_subdirectory(src/${layer})

@@ -2,7 +2,7 @@ include(CMakePackageConfigHelpers)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/rondo)
 
-install(TARGETS rondo ${rondo_libraries} EXPORT rondo)
+install(TARGETS rondo rondo_c ${rondo_libraries} EXPORT rondo)
 install(EXPORT rondo NAMESPACE rondo:: FILE rondo-targets.cmake DESTINATION ${package_folder})
 install(DIRECTORY include/rondo TYPE INCLUDE)
 install(FILES LICENSE cmake/notices/inter.txt TYPE DOC)

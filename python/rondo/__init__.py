@@ -34,6 +34,7 @@ from rondo._dlpack import from_dlpack as from_dlpack
 from rondo._dtypes import *
 from rondo._indexing import *
 from rondo._kernel import *
+from rondo._language_model import *
 from rondo._matrices import *
 from rondo._printing import set_printoptions as set_printoptions
 from rondo._random import *

@@ -44,7 +44,7 @@ endforeach()
 
 foreach(file IN LISTS public_headers)
   included_by(${file} headers)
-  list(FILTER headers EXCLUDE REGEX "^(rondo/.*|[a-z_]*)$")
+  list(FILTER headers EXCLUDE REGEX "^(rondo/.*|[a-z_]*|std[a-z]*\\.h)$")
   if(headers)
     message(SEND_ERROR "${file} is installed, but includes ${headers}")
   endif()

@@ -1,0 +1,167 @@
+"""rondo.LanguageModel and the C library give what the command gives, which other tests compare with transformers."""
+
+import ctypes
+import dataclasses
+import json
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+import rondo
+import transformers
+from encoder_models import save_random_bert, save_random_t5
+from model_oracle import save_random_model
+
+TEMPLATE = (
+    "{{ tools | tojson if tools }}{% for m in messages %}{{ m.role }}: {{ m.content }}{{ m.name }}\n"
+    "{% endfor %}{{ mood }}assistant:"
+)
+MESSAGES = [{"role": "user", "content": "the name"}]
+TEXTS = ["the name of", "", "an object é"]
+SAMPLED = {"max_tokens": 24, "top_k": 5, "seed": 3}
+SAMPLED_OPTIONS = ("-n", 24, "--top-k", 5, "--seed", 3)
+
+
+@pytest.fixture(scope="module")
+def folders(tmp_path_factory):
+    folders = {name: tmp_path_factory.mktemp(name) for name in ("llama", "t5", "bert", "ranker")}
+    save_random_model(folders["llama"], "llama")
+    (folders["llama"] / "chat_template.jinja").write_text(TEMPLATE)
+    save_random_t5(folders["t5"], gated=True)
+    save_random_bert(folders["bert"])
+    save_random_bert(folders["ranker"], kind=transformers.AutoModelForSequenceClassification, num_labels=1)
+    return folders
+
+
+@pytest.fixture(scope="module")
+def command(run_program):
+    return lambda *args: json.loads(run_program("rondo", *args, "--json", "--device", "cpu").stdout)
+
+
+def assert_same_answer(completion, expected):
+    found = dataclasses.asdict(completion)
+    assert found.pop("logprobs") == pytest.approx(expected["logprobs"], abs=1e-4)
+    assert found == {key: expected[key] for key in found}
+
+
+@pytest.mark.parametrize("name", ["llama", "t5"])
+def test_generate_and_stream(folders, command, name):
+    model = rondo.LanguageModel(folders[name], "cpu")
+    # An earlier, longer request leaves nothing behind.
+    model.generate("an object is a block of code " * 4, max_tokens=40)
+    expected = command("run", folders[name], "the name", "--raw", *SAMPLED_OPTIONS)
+    assert_same_answer(model.generate("the name", **SAMPLED), expected)
+    pieces = list(model.stream("the name", **SAMPLED))
+    assert len(pieces) > 1
+    assert "".join(pieces) == expected["text"]
+    stop = expected["text"][8:11]
+    assert model.generate("the name", stop=stop, **SAMPLED).text == expected["text"].partition(stop)[0]
+
+    stream = model.stream("the name", top_k=5, seed=3)
+    assert next(stream) == pieces[0]
+    stream.close()
+    assert_same_answer(model.generate("the name", **SAMPLED), expected)
+
+
+def test_chat(folders, command):
+    model = rondo.LanguageModel(folders["llama"], "cpu", context=128)
+    assert (model.context, str(model.device)) == (128, "cpu")
+    expected = command("run", folders["llama"], "the name", *SAMPLED_OPTIONS)
+    assert_same_answer(model.chat(MESSAGES, **SAMPLED), expected)
+    assert "".join(model.stream(MESSAGES, **SAMPLED)) == expected["text"]
+
+    result = model.chat(
+        [MESSAGES[0] | {"name": "!"}], tools=[{"a": 1}], variables={"mood": "?"}, max_tokens=1
+    )
+    text = '[{"a": 1}]user: the name!\n?assistant:'
+    assert result.prompt_tokens == command("run", folders["llama"], text, "--raw", "-n", 1)["prompt_tokens"]
+
+
+def test_embed_and_score(folders, command):
+    model = rondo.LanguageModel(folders["bert"], "cpu")
+    expected = np.float32(command("embed", folders["bert"], *TEXTS)["embeddings"])
+    np.testing.assert_array_equal(model.embed(iter(TEXTS)), expected, strict=True)
+    np.testing.assert_allclose(model.embed(TEXTS[0]), expected[0], atol=1e-5)
+    np.testing.assert_allclose(np.linalg.norm(model.embed(TEXTS, normalize=True), axis=1), 1, atol=1e-6)
+    assert model.embed([]).shape == (0, 64)
+    assert model.embed(["a " * 300], truncate=True).shape == (1, 64)
+
+    scores = rondo.LanguageModel(folders["ranker"], "cpu").score(("of", text) for text in TEXTS)
+    expected = np.float32(command("embed", folders["ranker"], *TEXTS, "--query", "of")["scores"])
+    np.testing.assert_array_equal(scores, expected, strict=True)
+
+
+def test_mistakes_raise(folders):
+    generator, encoder = (rondo.LanguageModel(folders[name], "cpu") for name in ("llama", "bert"))
+    for call, kind, message in [
+        (lambda: generator.embed("a"), rondo.Error, "need a BERT model"),
+        (lambda: encoder.generate("a"), rondo.Error, "generates none"),
+        (lambda: encoder.embed("a " * 300), rondo.Error, "limit is 200"),
+        (lambda: generator.generate("a", top_n=1), TypeError, "unknown setting 'top_n'"),
+        (lambda: list(generator.stream("a", top_p=2)), rondo.Error, "top-p is 2"),
+        (lambda: list(generator.stream("a", tools=[{}])), TypeError, "list of messages"),
+        (lambda: generator.chat("a"), TypeError, "list of messages"),
+        (lambda: generator.chat([{"content": "a"}]), TypeError, "needs a role"),
+        (lambda: rondo.LanguageModel(folders["bert"], "cpu", quantize="q6_k"), rondo.Error, "q8_0 or q4_0"),
+    ]:
+        with pytest.raises(kind, match=message):
+            call()
+
+
+def test_the_c_example(folders, command, bin_dir, tmp_path):
+    root, lib = Path(__file__).parents[2], bin_dir.parent / "lib"
+    program = tmp_path / "chat"
+    flags = [
+        "-std=c99",
+        "-pedantic",
+        "-Wall",
+        "-Werror",
+        f"-I{root}/include",
+        f"-L{lib}",
+        f"-Wl,-rpath,{lib}",
+    ]
+    subprocess.run(["cc", root / "examples" / "chat.c", *flags, "-lrondo_c", "-o", program], check=True)
+
+    def run(model):
+        return subprocess.run([program, model, "the name", "cpu"], capture_output=True, check=False)
+
+    expected = command("run", folders["llama"], "the name", "-n", 200, "--temperature", 0)["text"]
+    assert run(folders["llama"]).stdout.decode() == expected + "\n"
+    assert b"generates none" in run(folders["bert"]).stderr
+    assert b"config.json" in run(tmp_path).stderr
+
+
+def test_the_c_library(folders, command, bin_dir):
+    library = ctypes.CDLL(bin_dir.parent / "lib" / "librondo_c.so")
+    library.rondo_open.restype = ctypes.c_void_p
+    library.rondo_width.restype = ctypes.c_int64
+    library.rondo_error.restype = ctypes.c_char_p
+    llama, bert, ranker = (
+        ctypes.c_void_p(library.rondo_open(bytes(folders[name]), b"cpu", ctypes.c_int64(64)))
+        for name in ("llama", "bert", "ranker")
+    )
+    texts, count = (ctypes.c_char_p * 3)(*(text.encode() for text in TEXTS)), ctypes.c_size_t(3)
+
+    rows = np.empty((3, library.rondo_width(bert)), np.float32)
+    assert library.rondo_embed(bert, texts, count, 0, rows.ctypes) == 0
+    np.testing.assert_array_equal(rows, np.float32(command("embed", folders["bert"], *TEXTS)["embeddings"]))
+    scores = np.empty(3, np.float32)
+    assert library.rondo_score(ranker, b"of", texts, count, 0, scores.ctypes) == 0
+    expected = command("embed", folders["ranker"], *TEXTS, "--query", "of")["scores"]
+    np.testing.assert_array_equal(scores, np.float32(expected))
+
+    seen = []
+
+    @ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p)
+    def stop_at_once(_piece, _size, _user):
+        seen.append((library.rondo_width(bert), library.rondo_error()))
+        return 1
+
+    assert library.rondo_generate(llama, b"the name", None, stop_at_once, None) == 2
+    assert seen == [(-1, b"a callback cannot call Rondo")]
+    assert library.rondo_generate(llama, None, None, stop_at_once, None) == -1
+    assert library.rondo_error() == b"the prompt is null"
+    assert library.rondo_embed(None, texts, count, 0, rows.ctypes) == -1
+    for model in (llama, bert, ranker, None):
+        library.rondo_close(model)
