@@ -17,15 +17,16 @@ class Checkpoint {
 
   void save();
   void load() const;
-  // Only for those runs.
+  // Only for those runs of a sweep.
   void load(const std::vector<BlowUp>& stopped) const;
 
   // One for each run in which something is not finite now. Waits for the device.
   std::vector<BlowUp> inspect(int64_t step);
 
  private:
+  int64_t runs_;
   std::vector<std::string> names_;
-  std::vector<Tensor> live_, saved_;  // [runs, values]
+  std::vector<Tensor> live_, saved_;  // Not views, so that saving is a copy with no kernel.
   Program largest_;                   // [tensors, runs]: magnitudes.
 };
 

@@ -52,12 +52,13 @@ std::string joined_keys(const Map& map) {
   return text.empty() ? "none" : text;
 }
 
-// With a batch axis, whether or not it has one.
-Tensor batch_named(const NamedTensors& tensors, std::string_view kind, const std::string& name) {
+const Tensor& output_named(const NamedTensors& tensors, std::string_view kind, const std::string& name) {
   const auto found = tensors.find(name);
   if (found == tensors.end()) fail("the model has no {} '{}'; it has {}", kind, name, joined_keys(tensors));
-  return found->second.reshape({-1, found->second.size(-2), found->second.size(-1)});
+  return found->second;
 }
+
+Tensor with_batch_axis(const Tensor& x) { return x.reshape({-1, x.size(-2), x.size(-1)}); }
 
 void check_saved_values(const NamedValues& saved, const NamedTensors& live, std::string_view kind) {
   if (joined_keys(saved) != joined_keys(live))
@@ -282,17 +283,17 @@ void Simulation::restart(uint32_t seed) { state_->restart(seed); }
 void Simulation::restore(const Snapshot& snapshot) { state_->restore(snapshot); }
 
 Tensor Simulation::field(const std::string& name) const {
-  return batch_named(state_->live.fields, "field", name).clone();
+  return with_batch_axis(output_named(state_->live.fields, "field", name).clone());
 }
 
 Tensor Simulation::state(const std::string& name) const {
-  return batch_named(state_->live.states, "state", name).clone();
+  return with_batch_axis(output_named(state_->live.states, "state", name).clone());
 }
 
 Statistics Simulation::statistics(const std::string& field, int64_t run) const {
   state_->check_run("statistics", run);
   const std::vector<float> values =
-      batch_named(state_->live.fields, "field", field).select(0, run).to_vector();
+      with_batch_axis(output_named(state_->live.fields, "field", field)).select(0, run).to_vector();
   const auto [least, most] = std::ranges::minmax(values);
   const int64_t nphi = grid().nphi();
   double sum = 0;
