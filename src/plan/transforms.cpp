@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <map>
 #include <memory>
-#include <tuple>
 #include <utility>
 
 #include "graph/calls/sphere.h"
@@ -44,6 +43,13 @@ std::vector<int64_t> stage_key(const CallStep& step) {
 bool synthesises(const CallStep& step) {
   return step.call->family == graph::Call::Family::Rings ? step.parameters<graph::Rings>().syntheses > 0
                                                          : !step.parameters<graph::Legendre>().analysis;
+}
+
+// Stages take their turns in the order of a round trip. This is the stage's first turn after `turn`.
+int next_turn(const CallStep& step, int turn) {
+  const bool rings = step.call->family == graph::Call::Family::Rings;
+  const int phase = synthesises(step) ? (rings ? 1 : 0) : (rings ? 2 : 3);
+  return turn + 1 + (phase - turn % 4 + 4) % 4;
 }
 
 // For each task, the earlier ones that it must follow.
@@ -181,14 +187,15 @@ void batch_transforms(Schedule& schedule, const Target& target) {
   std::vector<Task>& tasks = schedule.tasks;
   if (std::ranges::none_of(tasks, transform_of)) return;
   std::vector<std::vector<int>> dependencies = task_dependencies(schedule);
-  std::vector<int> depths(tasks.size()), hosts(tasks.size());
-  std::map<std::tuple<int, bool, std::vector<int64_t>>, int> open;
+  std::vector<int> turns(tasks.size()), hosts(tasks.size());
+  std::map<std::pair<int, std::vector<int64_t>>, int> open;
   for (int t = 0; t < std::ssize(tasks); ++t) {
     hosts[t] = t;
-    for (const int earlier : dependencies[t]) depths[t] = std::max(depths[t], depths[earlier]);
+    for (const int earlier : dependencies[t]) turns[t] = std::max(turns[t], turns[earlier]);
     const CallStep* step = transform_of(tasks[t]);
     if (step == nullptr) continue;
-    int& host = open.try_emplace({++depths[t], synthesises(*step), stage_key(*step)}, t).first->second;
+    turns[t] = next_turn(*step, turns[t]);
+    int& host = open.try_emplace({turns[t], stage_key(*step)}, t).first->second;
     if (host != t && transform_of(tasks[host])->results.size() < kMostBatched &&
         take_operands(tasks[host], tasks[t], target)) {
       hosts[t] = host;

@@ -7,7 +7,7 @@
 // synthesises fields, works on them point by point and analyses the results takes three.
 namespace rondo::planner {
 
-// Makes one task of alike stages that have equally many others before them. It comes before merge_tasks,
+// Makes one task of alike stages that can run in the same round trip. It comes before merge_tasks,
 // whose epilogues would make those depend on each other.
 void batch_transforms(Schedule& schedule, const Target& target);
 

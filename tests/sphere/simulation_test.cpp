@@ -308,9 +308,9 @@ TEST_P(Runs, ExamplesKeepTheirDispatches) {
                                                    {"swift_hohenberg", 3},
                                                    {"cahn_hilliard", 3},
                                                    {"barotropic_vorticity", 13},
-                                                   {"allen_cahn_surface", 59},
-                                                   {"schnakenberg_surface", 59},
-                                                   {"brusselator_surface", 59}};
+                                                   {"allen_cahn_surface", 51},
+                                                   {"schnakenberg_surface", 51},
+                                                   {"brusselator_surface", 51}};
   for (const auto& [name, dispatches] : expected)
     EXPECT_EQ(Simulation(example(name), at(15)).dispatches(), dispatches) << name;
 }
