@@ -237,6 +237,16 @@ def test_gguf_equals_llama_cpp(embed, llama_cpp, bert, tmp_path):
     assert_close(embed(path, texts), torch.tensor(json.loads(result.stdout)), max(1e-3, TOLERANCE))
 
 
+def test_a_file_from_llama_quantize(embed, llama_cpp, tmp_path):
+    # It writes a table of one token type as a vector.
+    model = save_random_bert(tmp_path, type_vocab_size=1)
+    source = save_bert_gguf(tmp_path / "f32.gguf", model, tmp_path, gguf.PoolingType.MEAN)
+    command = [llama_cpp / "llama-quantize", source, tmp_path / "q8_0.gguf", "q8_0", "1"]
+    subprocess.run(command, capture_output=True, check=True)
+    expected = unit(pooled(outputs(model, tmp_path, TEXTS[:9])))
+    assert_close(embed(tmp_path / "q8_0.gguf", TEXTS[:9]), expected, 3e-2)
+
+
 def test_a_gguf_classifier_without_its_pooler_is_refused(rondo, tmp_path):
     model = save_random_bert(tmp_path, kind=CLASSIFIER, num_labels=1)
     path = save_bert_gguf(tmp_path / "m.gguf", model, tmp_path, gguf.PoolingType.RANK)

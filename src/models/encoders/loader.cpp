@@ -53,6 +53,7 @@ const io::StoredTensor& Loader::at(const Name& name) const {
 
 int64_t Loader::rows(const Name& name) const {
   const io::StoredTensor& stored = at(name);
+  if (stored.shape.size() == 1) return 1;  // As take() allows.
   if (stored.shape.size() != 2 || stored.shape[0] == 0)
     fail("{}: the tensor {} has shape {}, but must be a matrix", files_.path(), stored.name,
          to_string(stored.shape));
