@@ -20,6 +20,8 @@ struct KernelMaker {
   auto operator()(const RowStep& step) const { return make_row_kernel(step.expr, context); }
   auto operator()(const GroupStep& step) const { return make_group(step, context); }
   auto operator()(const ProductStep& step) const {
+    if (step.family == ProductStep::Family::Matvec && step.segments[0].matrices[0].choice)
+      return make_chosen_matvec(step, context);
     return step.rounding == Rounding::Int8 ? make_quantized_product(step, context)
                                            : make_dense_product(step, context);
   }

@@ -34,8 +34,10 @@ class DenseWeights {
         offset_(matrix.view.offset),
         batch_stride_(matrix.view.strides[0]),
         output_stride_(matrix.view.strides[1]),
-        inner_stride_(matrix.view.strides[2]) {}
+        inner_stride_(matrix.view.strides[2]),
+        chosen_(matrix, context) {}
 
+  bool skips(int64_t batch) const { return chosen_.skips(batch); }
   bool has_dense_rows() const { return !packed_ && inner_stride_ == 1; }
 
   void dot(int64_t output, int64_t outputs, const float* x, int64_t inner, float* y) const {
@@ -46,6 +48,7 @@ class DenseWeights {
   // Fills a strip with the part's transpose: its rows are outputs, and its columns lie along the inner axis.
   void pack(int64_t batch, const Region& part, float* staging, float* strip) const {
     const int64_t width = kStripVectors * routines_->lanes;
+    if (chosen_) batch = chosen_[batch];
     const int64_t first =
         offset_ + batch * batch_stride_ + part.row * output_stride_ + part.column * inner_stride_;
     if (part.rows < width) std::fill_n(strip, part.columns * width, 0.0F);
@@ -93,6 +96,7 @@ class DenseWeights {
   int64_t batch_stride_;
   int64_t output_stride_;
   int64_t inner_stride_;
+  ChosenIndices chosen_;
 };
 
 // Products in f32.
@@ -129,6 +133,7 @@ class DenseProduct final : public Kernel {
                                      std::min(tile_rows_, step_.rows - row), column, columns};
                 std::array<Strided<const float>, kMaxZipped> products;
                 for (size_t i = 0; i < segment.matrices.size(); ++i) {
+                  if (segment.matrices[i].skips(block / row_blocks_)) return;
                   products[i] = multiply(segment.matrices[i], tile, x + tile.row * x_stride_, worker.scratch,
                                          worker.scratch + 2 * kStripWords + i * tile_words());
                 }

@@ -27,6 +27,7 @@ std::unique_ptr<Kernel> make_row_kernel(const Expr& expr, Context& context);
 std::unique_ptr<Kernel> make_group(const GroupStep& step, Context& context);
 std::unique_ptr<Kernel> make_quantized_product(const ProductStep& step, Context& context);
 std::unique_ptr<Kernel> make_dense_product(const ProductStep& step, Context& context);
+std::unique_ptr<Kernel> make_chosen_matvec(const ProductStep& step, Context& context);
 std::unique_ptr<Kernel> make_token_attention(const AttentionStep& step, Context& context);
 std::unique_ptr<Kernel> make_tiled_attention(const AttentionStep& step, Context& context);
 std::unique_ptr<Kernel> make_sampler(const SampleStep& step, Context& context);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 
 #include "cpu/context.h"
@@ -17,7 +18,8 @@ class PagedCache {
         values_(context.address<uint16_t>(step.values)),
         page_table_(context.address<int32_t>(step.page_table)),
         sequences_(context.address<int32_t>(step.sequences)),
-        positions_(context.address<int32_t>(step.positions)) {
+        positions_(context.address<int32_t>(step.positions)),
+        sinks_(step.sinks ? context.address<float>(*step.sinks) : nullptr) {
     context.will_read(&step);
   }
 
@@ -30,15 +32,33 @@ class PagedCache {
     return std::clamp<int64_t>(positions_[token], -1, step_.pages_per_sequence * step_.page_size - 1);
   }
 
+  // The first position that a token at `position` sees, and the start of the block that holds it.
+  int64_t first_seen(int64_t position) const {
+    return step_.window > 0 ? std::max<int64_t>(position + 1 - step_.window, 0) : 0;
+  }
+  int64_t first_block(int64_t position) const {
+    return first_seen(position) / CacheBlock::kSize * CacheBlock::kSize;
+  }
+
+  // What a head's sink adds to a softmax's total, which is relative to the score `largest`.
+  float sink_weight(int64_t head, float largest) const {
+    return sinks_ != nullptr ? std::exp(sinks_[head] - largest) : 0;
+  }
+
   // Both are [kv_heads, head_width].
   uint16_t* keys(int64_t sequence, int64_t position) const { return keys_ + offset(sequence, position); }
   uint16_t* values(int64_t sequence, int64_t position) const { return values_ + offset(sequence, position); }
 
-  // The block that starts at `first`, a multiple of its size, up to the position `end`.
+  // From `first` to the end of its block, or to the position `end`.
   CacheBlock block(int64_t sequence, int64_t head, int64_t first, int64_t end) const {
     const int64_t start = offset(sequence, first) + head * step_.head_width;
-    return {keys_ + start,    values_ + start, step_.kv_heads * step_.head_width,
-            step_.head_width, first,           std::min(CacheBlock::kSize, end - first)};
+    return {.keys = keys_ + start,
+            .values = values_ + start,
+            .stride = step_.kv_heads * step_.head_width,
+            .width = step_.head_width,
+            .first_position = first,
+            .count = std::min(CacheBlock::kSize - first % CacheBlock::kSize, end - first),
+            .window = step_.window};
   }
 
  private:
@@ -55,6 +75,7 @@ class PagedCache {
   const int32_t* page_table_;
   const int32_t* sequences_;
   const int32_t* positions_;
+  const float* sinks_;
 };
 
 }  // namespace rondo::cpu

@@ -12,6 +12,22 @@ namespace rondo::cpu {
 
 constexpr int64_t kMaxZipped = 2;
 
+// Which matrix of its stack each index of a Choice names.
+class ChosenIndices {
+ public:
+  ChosenIndices(const Matrix& matrix, const Context& context)
+      : indices_(matrix.choice ? context.address<int32_t>(matrix.choice->indices) : nullptr),
+        height_(matrix.view.shape[0]) {}
+
+  explicit operator bool() const { return indices_ != nullptr; }
+  bool skips(int64_t i) const { return indices_ != nullptr && (indices_[i] < 0 || indices_[i] >= height_); }
+  int64_t operator[](int64_t i) const { return std::clamp<int64_t>(indices_[i], 0, height_ - 1); }
+
+ private:
+  const int32_t* indices_;
+  int64_t height_;
+};
+
 // The columns of a product's segments, laid end to end in groups of `width`.
 template <typename Weights>
 class Segments {

@@ -9,6 +9,7 @@ namespace {
 
 // A tile of the output, with the activations of one block of the inner axis, fits the first-level cache.
 constexpr int64_t kTileRows = 64;
+static_assert(kTileRows >= Choice::kMaxRows);
 constexpr int64_t kTileColumns = 64;
 constexpr int64_t kSingleRowColumns = 512;
 constexpr int64_t kGroupColumns = 32;  // What threads share out.
@@ -17,10 +18,13 @@ constexpr int64_t kTileWords = kTileRows * (kTileColumns + kMaxLanes) + kMaxLane
 
 struct QuantizedWeights {
   QuantizedWeights(const Matrix& matrix, const Context& context)
-      : packed(context.packed(matrix.buffer)), first_row(matrix.view.offset / matrix.view.shape[2]) {}
+      : packed(context.packed(matrix.buffer)),
+        first_row(matrix.view.offset / matrix.view.shape[2]),
+        chosen(matrix, context) {}
 
   PackedMatrix packed;
   int64_t first_row;
+  ChosenIndices chosen;  // For each tile of rows, which is then an entry of the batch.
 };
 
 // Products of activations, rounded to int8, with matrices in weight formats. A row's arithmetic is the same
@@ -31,7 +35,8 @@ class QuantizedProduct final : public Kernel {
       : routines_(context.routines),
         rows_(step.batch * step.rows),
         inner_(step.inner),
-        tile_rows_(ceil_div(rows_, ceil_div(rows_, kTileRows))),
+        tile_rows_(step.segments[0].matrices[0].choice ? step.rows
+                                                       : ceil_div(rows_, ceil_div(rows_, kTileRows))),
         before_(step.before, context),
         segments_(step, kGroupColumns, context) {
     context.reserve({.shared = rows_ * inner_ / RoundedBlock::kSize * int64_t{sizeof(RoundedBlock)},
@@ -79,7 +84,11 @@ class QuantizedProduct final : public Kernel {
     std::array<Strided<const float>, kMaxZipped> products;
     for (size_t i = 0; i < segment.matrices.size(); ++i) {
       const QuantizedWeights& weights = segment.matrices[i];
-      const int64_t row = weights.first_row + tile.column;
+      int64_t row = weights.first_row + tile.column;
+      if (weights.chosen) {
+        if (weights.chosen.skips(tile.row / tile_rows_)) return;
+        row += weights.chosen[tile.row / tile_rows_] * segment.outputs;
+      }
       const int64_t skipped = row % routines_.lanes;
       const int64_t panels = ceil_div(skipped + tile.columns, routines_.lanes);
       float* y = worker.scratch + i * kTileWords;

@@ -129,6 +129,7 @@ struct CacheBlock {
   int64_t count = 0;
   // From `keys` and `values` to count * width elements of each that are worth fetching meanwhile.
   int64_t ahead = 0;
+  int64_t window = 0;  // If positive, attend_strips lets each query see only so many positions.
 };
 
 // Attention over the positions so far. For each query: its largest score, the sum of exp(score - largest),

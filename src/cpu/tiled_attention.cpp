@@ -82,7 +82,11 @@ class TiledAttention final : public Kernel {
 
     std::fill_n(outputs, padded * width_, 0.0F);
     const int64_t end = *std::ranges::max_element(positions) + 1;
-    for (int64_t position = 0; position < end; position += CacheBlock::kSize) {
+    int64_t start = end;
+    for (const int32_t position : positions) {
+      if (position >= 0) start = std::min(start, cache_.first_block(position));
+    }
+    for (int64_t position = start; position < end; position += CacheBlock::kSize) {
       routines_.attention.attend_strips(
           cache_.block(cache_.sequence(first / group_), kv_head, position, end), queries, positions.data(),
           count, {largest.data(), totals.data(), outputs}, outputs + kTileQueries * width_);
@@ -93,8 +97,9 @@ class TiledAttention final : public Kernel {
     }
     std::fill_n(rows, count * width_, 0.0F);
     for (int64_t i = 0; i < count; ++i) {
-      if (positions[i] >= 0)
-        routines_.dense.add_scaled(queries + i * width_, 1 / totals[i], width_, rows + i * width_);
+      if (positions[i] < 0) continue;
+      const float total = totals[i] + cache_.sink_weight(kv_head * group_ + (first + i) % group_, largest[i]);
+      routines_.dense.add_scaled(queries + i * width_, 1 / total, width_, rows + i * width_);
     }
     for_tokens(kv_head, first, count, [&](int64_t query, const Region& region) {
       const Strided<const float> result = {rows + query * width_, width_};

@@ -51,8 +51,8 @@ class TokenAttention final : public Kernel {
     int64_t longest = 0;
     int64_t splits = 0;
     for (int64_t token = 0; token < step_.tokens; ++token) {
-      longest = std::max(longest, cache_.position(token) + 1);
-      splits = std::max(splits, split_count(cache_.position(token) + 1));
+      longest = std::max(longest, span(token));
+      splits = std::max(splits, split_count(span(token)));
     }
     if (splits > 0) {
       const int64_t kv_heads = step_.kv_heads;
@@ -78,6 +78,12 @@ class TokenAttention final : public Kernel {
     Interpreter key;
     Interpreter value;
   };
+
+  // The positions that are split: from the start of the first block that the token sees.
+  int64_t span(int64_t token) const {
+    const int64_t position = cache_.position(token);
+    return position + 1 - cache_.first_block(position);
+  }
 
   Softmax partial(float* partials, int64_t token, int64_t split, int64_t kv_head) const {
     float* output = partials + ((token * max_splits_ + split) * step_.kv_heads + kv_head) * partial_words_;
@@ -112,21 +118,23 @@ class TokenAttention final : public Kernel {
   void attend(int64_t token, int64_t split, int64_t first_head, int64_t end_head, const float* queries,
               float* partials) const {
     const int64_t positions = cache_.position(token) + 1;
-    if (split >= split_count(positions)) return;
+    if (split >= split_count(span(token))) return;
     for (int64_t head = first_head; head < end_head; ++head) {
       const Softmax softmax = partial(partials, token, split, head);
       std::fill_n(softmax.output, partial_words_, 0.0F);
       std::fill_n(softmax.largest, group_, std::numeric_limits<float>::lowest());
     }
     const int64_t sequence = cache_.sequence(token);
-    const int64_t length = split_length(positions);
-    const int64_t end = std::min((split + 1) * length, positions);
-    for (int64_t first = split * length; first < end; first += CacheBlock::kSize) {
+    const int64_t length = split_length(span(token));
+    const int64_t start = cache_.first_block(positions - 1) + split * length;
+    const int64_t end = std::min(start + length, positions);
+    const int64_t first_seen = cache_.first_seen(positions - 1);
+    for (int64_t first = start; first < end; first += CacheBlock::kSize) {
       // Each head fetches its share of the next block, unless most of that is empty.
       const bool next_is_used = positions - first > CacheBlock::kSize * 3 / 2;
       const uint16_t* next = cache_.keys(sequence, next_is_used ? first + CacheBlock::kSize : first);
       for (int64_t head = first_head; head < end_head; ++head) {
-        CacheBlock block = cache_.block(sequence, head, first, end);
+        CacheBlock block = cache_.block(sequence, head, std::max(first, first_seen), end);
         block.ahead = next + head * block.count * block.width - block.keys;
         routines_.attention.attend_rows(block, queries + token * token_words_ + head * group_ * block.width,
                                         group_, partial(partials, token, split, head));
@@ -136,7 +144,7 @@ class TokenAttention final : public Kernel {
 
   void finish(int64_t token, float* partials, const Worker& worker) const {
     const int64_t width = step_.head_width;
-    const int64_t splits = split_count(cache_.position(token) + 1);
+    const int64_t splits = split_count(span(token));
     std::fill_n(worker.scratch, token_words_, 0.0F);
     for (int64_t head = 0; head < step_.heads; ++head) {
       const int64_t member = head % group_;
@@ -145,7 +153,7 @@ class TokenAttention final : public Kernel {
       for (int64_t split = 0; split < splits; ++split)
         largest = std::max(largest, part(split).largest[member]);
       float weights[kMaxSplits];
-      float total = 0;
+      float total = cache_.sink_weight(head, largest);
       for (int64_t split = 0; split < splits; ++split) {
         weights[split] = std::exp(part(split).largest[member] - largest);
         total += weights[split] * part(split).total[member];

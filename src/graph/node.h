@@ -53,6 +53,8 @@ enum class Kind : uint8_t {
   Update,
   // (x, w): f32 [batch, rows, outputs], where y[b, m, n] is the sum over k of x[b, m, k] * W[b, n, k]. x is
   // f32, and W is `view` of w, which has a float type or a weight format.
+  // (x, w, choices): W joins the matrices of `view` that the i32 choices name, along its axis `bits`, as
+  // Choice in plan/step.h describes.
   Product,
   Round,  // (x): `rounding` along the last axis, as f32. Only insert_rounding makes it, for a Product's x.
 
@@ -71,7 +73,7 @@ enum class Kind : uint8_t {
   // head_width] rounded into the tokens' slots.
   PagedWrite,
   // (query, keys, values, page_table, sequences, positions): f32 [tokens, heads, head_width], as the query
-  // is. `scalar` multiplies the scores.
+  // is. `scalar` multiplies the scores, `index_limit` is the window, and a seventh input holds the sinks.
   PagedAttention,
   Sample,                // (scores, logits, settings): i32 [rows], from f32 [rows, columns] and [rows, 5].
   SampleLogProbability,  // (sample): f32 [rows].

@@ -47,7 +47,7 @@ class Arranger {
   graph::NodePtr operator()(const graph::NodePtr& node) {
     if (node->kind != graph::Kind::Product || node->shape[0] != 1 || !in_halves(rounding_of(*node, target_)))
       return node;
-    if (numel(node->shape) == 0 || node->view.shape[2] == 0) return node;
+    if (numel(node->shape) == 0 || node->view.shape[2] == 0 || node->inputs.size() > 2) return node;
     const Viewed left = origin_of(node->inputs[0]);
     if (left.base->type != node->inputs[1]->type) return node;
     graph::Node product = *node;

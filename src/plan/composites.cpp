@@ -76,7 +76,7 @@ int slots(FlatBuilder& build, const graph::Node& write, int table, int sequences
   const int page = build.add({.kind = Value::Kind::Gather,
                               .type = build[table].type,
                               .size = tokens,
-                              .inputs = {table, entry, kNone, kNone, kNone, kNone},
+                              .inputs = {table, entry, kNone, kNone, kNone, kNone, kNone},
                               .view = build.views().add({{tokens}, {0}}),
                               .index_stride = 1,
                               .index_limit = numel(table_shape)});

@@ -1,5 +1,6 @@
 #include "plan/cost.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/arithmetic.h"
@@ -31,12 +32,15 @@ void estimate_cost(Step& step, std::span<const PlanBuffer> buffers, const Target
   if (const auto* product = std::get_if<ProductStep>(&step.work)) {
     for (const Segment& segment : product->segments) {
       for (const Matrix& matrix : segment.matrices) {
-        step.bytes += bytes_of(matrix.view, false, buffers[matrix.buffer].type);
+        const View read =
+            matrix.choice ? graph::row_major({product->batch, segment.outputs, product->inner}) : matrix.view;
+        step.bytes += bytes_of(read, false, buffers[matrix.buffer].type);
         step.flops += 2 * product->batch * product->rows * product->inner * segment.outputs;
       }
     }
   } else if (const auto* attention = std::get_if<AttentionStep>(&step.work)) {
-    const int64_t context = attention->pages_per_sequence * attention->page_size;
+    int64_t context = attention->pages_per_sequence * attention->page_size;
+    if (attention->window > 0) context = std::min(context, attention->window);
     const int64_t passes = attention->family == ProductStep::Family::Matvec
                                ? attention->tokens
                                : ceil_div(attention->tokens, target.attention_tile_tokens);

@@ -30,7 +30,8 @@ std::string sizes_of(const ProductStep& step) {
 }
 
 std::string sizes_of(const AttentionStep& step) {
-  return fmt::format("{} over {}", to_string({step.tokens, step.heads, step.head_width}),
+  const std::string window = step.window > 0 ? fmt::format("the last {} of ", step.window) : "";
+  return fmt::format("{} over {}{}", to_string({step.tokens, step.heads, step.head_width}), window,
                      step.pages_per_sequence * step.page_size);
 }
 

@@ -73,7 +73,7 @@ int FlatBuilder::add_unshared(const Value& value) {
 namespace {
 
 Value make_value(Kind kind, DType type, int64_t size, int a = kNone, int b = kNone, int c = kNone) {
-  return {.kind = kind, .type = type, .size = size, .inputs = {a, b, c, kNone, kNone, kNone}};
+  return {.kind = kind, .type = type, .size = size, .inputs = {a, b, c, kNone, kNone, kNone, kNone}};
 }
 
 }  // namespace

@@ -51,8 +51,8 @@ struct Value {
     Reduce,  // Of each run of `columns` elements.
     Gather,
     Update,     // (values) or (values, index).
-    Product,    // (x, w).
-    Attention,  // (query, page_table, sequences, positions, keys, values); see `appends`.
+    Product,    // (x, w) or (x, w, choices).
+    Attention,  // (query, page_table, sequences, positions, keys, values, any sinks); see `appends`.
     Sample,     // (scores, logits, settings).
     Call,       // Its inputs are in `arguments`.
     Extra,      // (owner): a further result of its step, numbered right after it.
@@ -61,7 +61,7 @@ struct Value {
   Kind kind = Kind::Constant;
   DType type = DType::F32;
   int64_t size = 0;
-  std::array<int, 6> inputs = {kNone, kNone, kNone, kNone, kNone, kNone};
+  std::array<int, 7> inputs = {kNone, kNone, kNone, kNone, kNone, kNone, kNone};
   std::vector<int> arguments;
   int base = kNone;   // An Update or Extra starts out as this value, if any.
   int after = kNone;  // Of a View that stands for a graph::Kind::After.
@@ -69,7 +69,7 @@ struct Value {
   Op op = Op::Add;
   Reduction reduction = Reduction::Sum;
   Rounding rounding = Rounding::None;
-  // The last two inputs of an Attention are the tokens' own keys and values, and the caches are its Extras.
+  // An Attention's keys and values are the tokens' own, and the caches are its Extras.
   bool appends = false;
   bool fused = false;  // A result of a Call that goes to an expression.
   uint32_t bits = 0;

@@ -384,13 +384,15 @@ class Fusion {
   // Products with one left side share its site.
   int open_product(const Value& x) {
     stored_[x.inputs[1]] = true;
+    const bool chooses = x.inputs[2] != kNone;
+    if (chooses) stored_[span_of(x.inputs[2]).buffer] = true;
     const bool has_prologue = target_.matmul_prologue || family_of(*x.node, target_) == Family::Matvec;
     if (!has_prologue && in_halves(x.rounding) && !lies_as_matrix(x)) stored_[x.inputs[0]] = true;
-    const int64_t inner = x.node->view.shape[2];
+    const int64_t inner = x.node->inputs[0]->shape[2];
     const auto [entry, added] = prologues_.try_emplace({x.inputs[0], inner, has_prologue});
     if (added) {
       entry->second = request_whole(x.inputs[0], has_prologue ? Site::Role::Prologue : Site::Role::Load,
-                                    add_budget(2), inner);
+                                    add_budget(chooses ? 3 : 2), inner);
     }
     return entry->second;
   }
@@ -399,7 +401,9 @@ class Fusion {
     const Value& x = value(v);
     for (int i = 1; i <= 3; ++i) stored_[span_of(x.inputs[i]).buffer] = true;
     const auto role = family_of(*x.node, target_) == Family::Matvec ? Site::Role::Prologue : Site::Role::Load;
-    const int budget = add_budget(6);
+    const bool has_sinks = x.inputs[6] != kNone;
+    if (has_sinks) stored_[span_of(x.inputs[6]).buffer] = true;
+    const int budget = add_budget(has_sinks ? 7 : 6);
     const int64_t width = x.node->shape[2];
     std::vector<int> uses = {request_whole(x.inputs[0], role, budget, width), kNone, kNone};
     for (int i = 0; i < 2; ++i) {
@@ -532,14 +536,16 @@ class Fusion {
     const Value& x = value(root.value);
     const graph::Node& node = *x.node;
     Task task{.prologue = root.uses[0]};
+    Matrix matrix = {x.inputs[1], node.view};
+    if (x.inputs[2] != kNone) matrix.choice = {static_cast<Choice::Axis>(node.bits), span_of(x.inputs[2])};
     task.step.work = ProductStep{
         .family = family_of(node, target_),
         .batch = node.shape[0],
         .rows = node.shape[1],
-        .inner = node.view.shape[2],
+        .inner = node.inputs[0]->shape[2],
         .before = feed(root.uses[0], task),
         .rounding = x.rounding,
-        .segments = {{{{x.inputs[1], node.view}}, node.shape[2], drain(root.value, node.shape[2])}},
+        .segments = {{{std::move(matrix)}, node.shape[2], drain(root.value, node.shape[2])}},
         .batch_invariant = node.batch_invariant,
     };
     return task;
@@ -570,6 +576,8 @@ class Fusion {
         .positions = span_of(x.inputs[3]),
         .query = feed(root.uses[0], task),
         .after = drain(v, node.shape[2]),
+        .window = node.index_limit,
+        .sinks = x.inputs[6] != kNone ? std::optional(span_of(x.inputs[6])) : std::nullopt,
     };
     if (x.appends) step.append = {feed(root.uses[1], task), feed(root.uses[2], task)};
     task.step.work = std::move(step);

@@ -92,6 +92,8 @@ class Lowering {
       if (node->kind != graph::Kind::PagedAttention || numel(node->shape) == 0) continue;
       if (family_of(*node, target_) != ProductStep::Family::Matvec) continue;
       if (node->shape[0] > 1 && !node->distinct_sequences) continue;
+      if (node->inputs.size() > 6 && target_.max_operands == kAppendOperands)
+        continue;  // Sinks are one more.
       const auto is_own_write = [&](const NodePtr& cache) {
         return cache->kind == graph::Kind::PagedWrite && readers[cache.get()] == 1 &&
                std::equal(cache->inputs.begin() + 2, cache->inputs.end(), node->inputs.begin() + 3,
@@ -299,6 +301,7 @@ class Lowering {
     if (x.shape[2] == 0) return build_.constant(node.type, numel(node.shape), 0);
     Value value = with_inputs(Kind::Product, node);
     value.node = &node;
+    if (node.inputs.size() > 2) value.inputs[2] = typed_input(node, 2, DType::I32);
     value.rounding = x.kind == graph::Kind::Round ? x.rounding : Rounding::None;
     if (value.rounding == Rounding::F16 && !target_.matmul_prologue) {
       build_.set_label("cast");
@@ -312,6 +315,7 @@ class Lowering {
     value.appends = appended_.contains(node.inputs[1].get());
     value.inputs[0] = input(node, 0);
     for (size_t i = 0; i < 3; ++i) value.inputs[1 + i] = typed_input(node, 3 + i, DType::I32);
+    if (node.inputs.size() > 6) value.inputs[6] = typed_input(node, 6, DType::F32);
     std::array<int, 2> caches{};
     for (size_t i = 0; i < 2; ++i) {
       const Node& cache = *node.inputs[1 + i];

@@ -91,6 +91,11 @@ bool evaluates_results_in_order(const Step& step) {
          call->parameters<graph::Rings>().analyses == 0;
 }
 
+std::optional<Choice::Axis> choice_axis(const ProductStep& product) {
+  const std::optional<Choice>& choice = product.segments[0].matrices[0].choice;
+  return choice ? std::optional(choice->axis) : std::nullopt;
+}
+
 // Makes one segment of two, and returns its expression.
 Expr* zip(ProductStep& product, const Expr* a, const Expr* b) {
   const auto segment_of = [&](const Expr* after) {
@@ -204,7 +209,7 @@ class Merger {
     const auto& second = std::get<ProductStep>(guest.step.work);
     if (first.segments.size() == kMostSegments || first.family != second.family ||
         first.rounding != second.rounding || first.batch != second.batch ||
-        first.batch_invariant != second.batch_invariant) {
+        first.batch_invariant != second.batch_invariant || choice_axis(first) != choice_axis(second)) {
       return false;
     }
     Step both = host.step;

@@ -28,11 +28,31 @@ struct GroupStep {
   std::vector<Expr> members;
 };
 
+// A contiguous run of a buffer, from element `offset`.
+struct Span {
+  BufferId buffer = kNone;
+  int64_t offset = 0;
+};
+
+// Some matrices of a stack, picked on the device and joined along an axis. No other is read.
+struct Choice {
+  // Along the batch, the step is a matmul of at most kMaxRows rows, and an index outside the stack leaves its
+  // entry's results unspecified. Otherwise it is a matvec of one row, and indices are clamped.
+  enum class Axis : uint8_t { Batch, Outputs, Inner };
+  static constexpr int64_t kMaxRows = 64;
+
+  Axis axis = Axis::Batch;
+  Span indices;  // i32, as many as the step's size along that axis takes.
+};
+
 // The right side of a product: [batch, outputs, inner], with exactly those three axes. In a weight format it
 // is a range of whole rows of its buffer, and the batch is 1.
 struct Matrix {
   BufferId buffer = kNone;
   View view;
+  // If set, the view is a row-major stack of any height, whose inner size 8 divides. All the matrices of a
+  // step have one along the same axis, or none has.
+  std::optional<Choice> choice;
 };
 
 // Products with `outputs` columns, and what becomes of them.
@@ -61,12 +81,6 @@ struct ProductStep {
   std::vector<Segment> segments;  // At most three.
   // It is a matmul, and must sum in an order that depends on neither `rows` nor a row's place among them.
   bool batch_invariant = false;
-};
-
-// A contiguous run of a buffer, from element `offset`.
-struct Span {
-  BufferId buffer = kNone;
-  int64_t offset = 0;
 };
 
 // Softmax attention over a paged cache. Token t attends to positions 0 to positions[t] of sequence
@@ -104,6 +118,11 @@ struct AttentionStep {
   std::optional<Append> append;
 
   Expr after;  // Over [tokens * heads, head_width]. Input 0 is the result. Only stores, no reductions.
+
+  // If positive, a token sees only this many positions, its own included. Pages before the window of every
+  // token of their sequence are not read.
+  int64_t window = 0;
+  std::optional<Span> sinks;  // f32 [heads]: one more score in each softmax, whose value is zero.
 };
 
 // Draws one column from each row of scores. A row's settings are (temperature, top_k, top_p, min_p, u).

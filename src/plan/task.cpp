@@ -26,6 +26,7 @@ std::string kernel_name(const ProductStep& product, std::span<const PlanBuffer> 
     }
   }
   std::string text = product.family == ProductStep::Family::Matvec ? "matvec " : "matmul ";
+  if (product.segments[0].matrices[0].choice) text += "chosen ";
   text += joined(formats);
   if (count > 1) text += " x" + std::to_string(count);
   return text;
@@ -130,7 +131,10 @@ std::vector<Touch> touches(Step& step) {
   }
   if (auto* product = std::get_if<ProductStep>(&step.work)) {
     for (Segment& segment : product->segments) {
-      for (Matrix& matrix : segment.matrices) all.push_back({&matrix.buffer});
+      for (Matrix& matrix : segment.matrices) {
+        all.push_back({&matrix.buffer});
+        if (matrix.choice) all.push_back({&matrix.choice->indices.buffer});
+      }
     }
   } else if (auto* attention = std::get_if<AttentionStep>(&step.work)) {
     const bool appends = attention->append.has_value();
@@ -139,6 +143,7 @@ std::vector<Touch> touches(Step& step) {
                            {&attention->page_table.buffer},
                            {&attention->sequences.buffer},
                            {&attention->positions.buffer}});
+    if (attention->sinks) all.push_back({&attention->sinks->buffer});
   } else if (auto* sample = std::get_if<SampleStep>(&step.work)) {
     all.insert(all.end(), {{&sample->settings.buffer},
                            {&sample->choice.buffer, true},

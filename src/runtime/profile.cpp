@@ -36,8 +36,9 @@ StepTime work_of(const Replay& replay, const Step& step) {
   // A sequence's keys and values have to be read once, however many tokens attend to them.
   std::map<int32_t, int64_t> longest;
   for (int64_t token = 0; token < attention->tokens; ++token) {
-    const int64_t length = std::clamp<int64_t>(int64_t{(*positions)[token]} + 1, 0,
-                                               attention->pages_per_sequence * attention->page_size);
+    int64_t length = std::clamp<int64_t>(int64_t{(*positions)[token]} + 1, 0,
+                                         attention->pages_per_sequence * attention->page_size);
+    if (attention->window > 0) length = std::min(length, attention->window);
     work.flops += 4 * attention->heads * attention->head_width * length;
     int64_t& so_far = longest[(*sequences)[token]];
     so_far = std::max(so_far, length);

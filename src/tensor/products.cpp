@@ -8,6 +8,7 @@
 #include "runtime/runtime.h"
 #include "tensor/access.h"
 #include "tensor/autograd/differentiable.h"
+#include "tensor/inference.h"
 #include "tensor/variants.h"
 
 namespace rondo {
@@ -222,6 +223,11 @@ void paged_write(const Tensor& cache, const Tensor& values, const PagedTokens& t
 
 Tensor paged_attention(const Tensor& query, const Tensor& keys, const Tensor& values,
                        const PagedTokens& tokens, float scale) {
+  return paged_attention(query, keys, values, tokens, PagedScores{scale});
+}
+
+Tensor paged_attention(const Tensor& query, const Tensor& keys, const Tensor& values,
+                       const PagedTokens& tokens, const PagedScores& scores) {
   constexpr std::string_view kOp = "paged_attention";
   check_float(kOp, query);
   check_same_device(kOp, query, keys);
@@ -232,7 +238,8 @@ Tensor paged_attention(const Tensor& query, const Tensor& keys, const Tensor& va
                               cache_node(kOp, values)},
                    .batch_invariant = batch_invariant,
                    .distinct_sequences = tokens.distinct_sequences,
-                   .scalar = scale};
+                   .scalar = scores.scale,
+                   .index_limit = scores.window};
   if (query.dim() != 3 || keys.shape() != values.shape() || query.size(2) != keys.size(3) ||
       query.size(1) % keys.size(2) != 0) {
     fail("{}: a query {} does not fit keys {} and values {}", kOp, to_string(query.shape()),
@@ -243,7 +250,13 @@ Tensor paged_attention(const Tensor& query, const Tensor& keys, const Tensor& va
   if (keys.size(3) % 8 != 0 || keys.size(3) > 256) {
     fail("{}: the head width is {}, but must be a multiple of 8, up to 256", kOp, keys.size(3));
   }
+  if (scores.window < 0 || scores.window > INT32_MAX)
+    fail("{}: the window is {}, but must be from 0 to {}", kOp, scores.window, INT32_MAX);
   add_places(kOp, node, query, tokens);
+  if (scores.sinks.defined()) {
+    check_same_device(kOp, query, scores.sinks);
+    node.inputs.push_back(operand_node(kOp, scores.sinks, DType::F32, {query.size(1)}));
+  }
   Tensor y = tensor_of(graph::cast(graph::make_node(std::move(node)), query.dtype()), query.device());
   mark_no_gradient(kOp, {query, keys, values}, y);
   return y;

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "devices/device_test.h"
+#include "tensor/inference.h"
 
 namespace rondo::test {
 namespace {
@@ -20,11 +21,24 @@ struct Stretch {
 };
 
 // The places of a case's inputs.
-enum : uint8_t { kQuery, kKey, kValue, kKeys, kValues, kTable, kSequences, kPositions, kNormWeight, kAngles };
+enum : uint8_t {
+  kQuery,
+  kKey,
+  kValue,
+  kKeys,
+  kValues,
+  kTable,
+  kSequences,
+  kPositions,
+  kNormWeight,
+  kAngles,
+  kSinks
+};
 
 // Pages are shuffled, slots without a token hold NaN, and entries of the table without a page are garbage.
+// So do the pages before a run's window.
 std::vector<Input> paged_inputs(Random& random, Heads heads, const std::vector<Stretch>& runs,
-                                double query_size) {
+                                double query_size, int64_t window = 0) {
   const auto pages_of = [&](Stretch run) {
     return run.cached < 0 ? 0 : (run.cached + run.tokens - 1) / heads.page_size + 1;
   };
@@ -45,7 +59,8 @@ std::vector<Input> paged_inputs(Random& random, Heads heads, const std::vector<S
     double* pages = &table[--sequence * table_width];
     for (int64_t page = 0; page < pages_of(run); ++page, free_pages.pop_back())
       pages[page] = free_pages.back();
-    for (int64_t p = 0; p < run.cached; ++p) {
+    const int64_t seen = window > 0 ? std::max<int64_t>(run.cached + 1 - window, 0) : 0;
+    for (int64_t p = seen - seen % heads.page_size; p < run.cached; ++p) {
       const int64_t start =
           (static_cast<int64_t>(pages[p / heads.page_size]) * heads.page_size + p % heads.page_size) * slot;
       std::ranges::copy(random.normals(slot), keys.begin() + start);
@@ -75,6 +90,8 @@ struct Form {
   bool norm = false;
   std::optional<RopeLayout> rope;
   double query_size = 2;  // The scores' deviation.
+  int64_t window = 0;
+  bool sinks = false;
 };
 
 Tensor attend(In in, const Form& form) {
@@ -87,15 +104,17 @@ Tensor attend(In in, const Form& form) {
   paged_write(in[kKeys], prepare(in[kKey]), tokens);
   paged_write(in[kValues], in[kValue], tokens);
   const float scale = 1 / std::sqrt(static_cast<float>(in[kQuery].size(2)));
-  return paged_attention(prepare(in[kQuery]), in[kKeys], in[kValues], tokens, scale);
+  return paged_attention(prepare(in[kQuery]), in[kKeys], in[kValues], tokens,
+                         PagedScores{scale, form.window, form.sinks ? in[kSinks] : Tensor()});
 }
 
 Case attention(Random& random, Heads heads, const std::vector<Stretch>& runs, Form form) {
   std::string name = fmt::format("{} x {} heads of {}, pages of {}, cached + new:", heads.kv_heads,
                                  heads.group, heads.width, heads.page_size);
   for (const Stretch& run : runs) name += fmt::format(" {}+{}", run.cached, run.tokens);
-  return {name, paged_inputs(random, heads, runs, form.query_size),
-          [=](In in) { return Tensors{attend(in, form)}; }};
+  std::vector<Input> inputs = paged_inputs(random, heads, runs, form.query_size, form.window);
+  if (form.sinks) inputs.push_back(random.normal({heads.kv_heads * heads.group}, F32, 4, 4));
+  return {name, std::move(inputs), [=](In in) { return Tensors{attend(in, form)}; }};
 }
 
 const std::vector<Heads> kHeads = {{1, 7, 80}, {2, 4, 128}, {1, 2, 256, 128}, {2, 1, 8}};
@@ -120,6 +139,14 @@ TEST_P(Decode, ManySequences) {
   for (int i = 0; i < 19; ++i) runs.push_back({i % 5 == 3 ? -1 : random_.between(0, 400)});
   sweep(attention(random_, {3, 3, 64}, runs, {.decode = true}));
   sweep(attention(random_, {3, 3, 64}, {{-1}}, {.decode = true}));
+}
+
+TEST_P(Decode, WindowsAndSinks) {
+  for (const int64_t cached : {-1, 0, 298, 299, 300, 363, 364, 2001})
+    sweep(attention(random_, {2, 2, 32}, {{cached}}, {.decode = true, .window = 300, .sinks = true}));
+  if (is_software()) return;
+  for (const int64_t window : {1, 5, 64, 1000})
+    sweep(attention(random_, {3, 3, 64}, {{1500}, {3}, {-1}, {127}}, {.decode = true, .window = window}));
 }
 
 TEST_P(Decode, NormsAndRopeFuseIntoTheAppend) {
@@ -187,6 +214,14 @@ TEST_P(Prefill, LengthsAroundTilesAndPages) {
 TEST_P(Prefill, SequencesAndPaddingShareTiles) {
   sweep(attention(random_, {3, 3, 64}, {{0, 5}, {130, 21}, {-1, 3}, {64, 1}, {7, 1}, {0, 40}, {-1, 70}}, {}));
   sweep(attention(random_, {3, 3, 64}, {{-1, 20}}, {}));
+}
+
+TEST_P(Prefill, WindowsAndSinks) {
+  const std::vector<Stretch> runs = {{200, 90}, {-1, 3}, {0, 50}};
+  sweep(attention(random_, {2, 2, 32}, runs, {.window = 37, .sinks = true}));
+  if (is_software()) return;
+  for (const int64_t window : {1, 64, 137, 1000})
+    sweep(attention(random_, {3, 3, 64}, runs, {.window = window}));
 }
 
 TEST_P(Prefill, AfterNormsAndRope) {

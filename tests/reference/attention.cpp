@@ -6,14 +6,15 @@
 namespace rondo::reference {
 namespace {
 
-// Finds tokens in a cache, from the last three inputs of a PagedWrite or a PagedAttention.
+// Finds tokens in a cache, from the inputs of a PagedWrite or a PagedAttention. The page table is number
+// `table`.
 class Pages {
  public:
-  Pages(const graph::Node& node, const Operands& in, const Shape& cache)
-      : table_(in[in.size() - 3]),
-        sequences_(in[in.size() - 2]),
-        positions_(in[in.size() - 1]),
-        table_shape_(node.inputs[in.size() - 3]->shape),
+  Pages(const graph::Node& node, const Operands& in, size_t table, const Shape& cache)
+      : table_(in[table]),
+        sequences_(in[table + 1]),
+        positions_(in[table + 2]),
+        table_shape_(node.inputs[table]->shape),
         page_count_(cache[0]),
         page_size_(cache[1]) {}
 
@@ -49,8 +50,8 @@ double f16_rounding(Number x, double unit) {
   return (std::abs(x.value) + x.error) * kHalfRounding + unit * kHalfUnderflow;
 }
 
-Array attend(Array query, const std::vector<Row>& keys, const std::vector<Row>& values, float scale,
-             bool in_halves) {
+Array attend(Array query, const std::vector<Row>& keys, std::vector<Row> values, float scale,
+             const Number* sink, bool in_halves) {
   if (in_halves) {
     // Before or after the scaling.
     for (Number& element : query)
@@ -63,6 +64,12 @@ Array attend(Array query, const std::vector<Row>& keys, const std::vector<Row>& 
     for (size_t e = 0; e < query.size(); ++e) dot.add_product(query[e], key[e]);
     weights.push_back(dot.total_of_random_signs() * Number{scale});
     top = std::max(top, weights.back().value);
+  }
+  const Array nothing(query.size());
+  if (sink != nullptr) {
+    weights.push_back(*sink * Number{1});
+    values.emplace_back(nothing);
+    top = std::max(top, sink->value);
   }
   double total = 0;
   double least_total = 0;
@@ -95,7 +102,7 @@ Array attend(Array query, const std::vector<Row>& keys, const std::vector<Row>& 
 }  // namespace
 
 Array paged_write(const graph::Node& node, const Operands& in) {
-  const Pages pages(node, in, node.shape);
+  const Pages pages(node, in, 2, node.shape);
   const int64_t width = node.shape[2] * node.shape[3];
   Array cache = in[0];
   for (int64_t token = 0; token < pages.tokens(); ++token) {
@@ -109,7 +116,7 @@ Array paged_write(const graph::Node& node, const Operands& in) {
 
 Array paged_attention(const graph::Node& node, const Operands& in, bool in_halves) {
   const Shape& cache = node.inputs[1]->shape;
-  const Pages pages(node, in, cache);
+  const Pages pages(node, in, 3, cache);
   const int64_t heads = node.shape[1];
   const int64_t kv_heads = cache[2];
   const int64_t width = cache[3];
@@ -120,14 +127,17 @@ Array paged_attention(const graph::Node& node, const Operands& in, bool in_halve
     if (pages.position(token) < 0) return;
     std::vector<Row> keys;
     std::vector<Row> values;
-    for (int64_t position = 0; position <= pages.position(token); ++position) {
+    const int64_t window = node.index_limit;
+    const int64_t first = window > 0 ? std::max<int64_t>(pages.position(token) + 1 - window, 0) : 0;
+    for (int64_t position = first; position <= pages.position(token); ++position) {
       const int64_t start =
           (pages.slot(token, position) * kv_heads + row % heads / (heads / kv_heads)) * width;
       keys.push_back(Row(in[1]).subspan(start, width));
       values.push_back(Row(in[2]).subspan(start, width));
     }
     const Row query = Row(in[0]).subspan(row * width, width);
-    std::ranges::copy(attend({query.begin(), query.end()}, keys, values, node.scalar, in_halves),
+    const Number* sink = in.size() > 6 ? &in[6][row % heads] : nullptr;
+    std::ranges::copy(attend({query.begin(), query.end()}, keys, values, node.scalar, sink, in_halves),
                       result.begin() + row * width);
   });
   return result;

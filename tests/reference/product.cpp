@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include "base/parallel.h"
 #include "reference/families.h"
@@ -43,6 +44,17 @@ void add_decoding_error(std::span<Number> weights, DType type, bool in_halves) {
   }
 }
 
+// Turns a place in the joined matrices into one in their stack. False if the result is unspecified.
+bool choose(std::array<int64_t, 3>& at, const graph::Node& node, const Array& choices) {
+  const Shape& stack = node.view.shape;
+  const uint32_t axis = node.bits;
+  const Number choice = choices[axis == 0 ? at[0] : at[axis] / stack[axis]];
+  const auto index = static_cast<int64_t>(choice.value);
+  at[axis] %= stack[axis];
+  at[0] = std::clamp<int64_t>(index, 0, stack[0] - 1);
+  return choice.error == 0 && (axis != 0 || at[0] == index);
+}
+
 }  // namespace
 
 Array round_row(Row x, Rounding rounding) {
@@ -62,7 +74,7 @@ Array product(const graph::Node& node, const Operands& in) {
   const View& view = node.view;
   const int64_t rows = node.shape[1];
   const int64_t outputs = node.shape[2];
-  const int64_t inner = view.shape[2];
+  const int64_t inner = left.shape[2];
 
   Array y(numel(node.shape));
   parallel_for(node.shape[0] * outputs, [&](int64_t i) {
@@ -70,7 +82,13 @@ Array product(const graph::Node& node, const Operands& in) {
     const int64_t n = i % outputs;
     Array weights(inner);
     for (int64_t k = 0; k < inner; ++k) {
-      weights[k] = in[1].at(view.offset + b * view.strides[0] + n * view.strides[1] + k * view.strides[2]);
+      std::array<int64_t, 3> at = {b, n, k};
+      if (in.size() > 2 && !choose(at, node, in[2])) {
+        for (int64_t m = 0; m < rows; ++m) y[(b * rows + m) * outputs + n] = kAnything;
+        return;
+      }
+      weights[k] =
+          in[1].at(view.offset + at[0] * view.strides[0] + at[1] * view.strides[1] + at[2] * view.strides[2]);
     }
     add_decoding_error(weights, node.inputs[1]->type, in_halves);
     for (int64_t m = 0; m < rows; ++m) {

@@ -123,6 +123,16 @@ void widen_rows(const CacheBlock& block, const uint16_t* from, float* to) {
   }
 }
 
+// Hides from each lane of a strip of scores the rows before its `first`.
+HWY_INLINE void hide_rows_before(float* scores, int64_t count, Ints first) {
+  const int64_t end = HWY_MIN(GetLane(MaxOfLanes(kI32, first)), count);
+  for (int64_t row = 0; row < end; ++row) {
+    const auto hidden = RebindMask(kF32, Gt(first, Set(kI32, static_cast<int32_t>(row))));
+    StoreU(IfThenElse(hidden, splat(-kInfinity), LoadU(kF32, scores + row * kStrip)), kF32,
+           scores + row * kStrip);
+  }
+}
+
 // Turns one vector of each row of a strip of scores into weights, and shrinks the outputs to match. Each lane
 // sees the rows up to its `last`.
 HWY_INLINE void weigh_columns(float* scores, int64_t count, Ints last, int64_t width, Softmax softmax) {
@@ -167,7 +177,12 @@ void attend_strips(const CacheBlock& block, const float* queries, const int32_t*
     float* output = softmax.output + first * width;
     kDenseRoutines.multiply({keys, width, 1}, seen, width, queries + first * width, scores, kStrip, false);
     for (int64_t i = 0; i < kStrip; i += kLanes) {
-      weigh_columns(scores + i, seen, Sub(LoadU(kI32, positions + first + i), origin), width,
+      const Ints last = Sub(LoadU(kI32, positions + first + i), origin);
+      if (block.window > 0) {
+        const Ints reach = Set(kI32, static_cast<int32_t>(block.window - 1));
+        hide_rows_before(scores + i, seen, Sub(Max(last, reach), reach));
+      }
+      weigh_columns(scores + i, seen, last, width,
                     {softmax.largest + first + i, softmax.total + first + i, output + i});
     }
     kDenseRoutines.multiply({values, 1, width}, width, seen, scores, output, kStrip, true);

@@ -22,10 +22,13 @@ std::string write_cache(KernelWriter& kernel, const AttentionStep& step) {
   kernel.constant("kHeadWidth", step.head_width);
   kernel.constant("kGroup", step.heads / step.kv_heads);
   kernel.constant("kPageSize", step.page_size);
+  kernel.constant("kWindow", step.window);
+  kernel.flag("kSinks", step.sinks.has_value());
   std::string fields;
   for (const Span span : cache_spans(step)) {
     fields += kernel.address(span) + ", ";
   }
+  fields += (step.sinks ? kernel.address(*step.sinks) : "Address(0, 0)") + ", ";
   fields += kernel.size(step.kv_heads) + ", ";
   fields += kernel.argument(step.page_count) + ", ";
   fields += kernel.size(step.sequence_count) + ", ";

@@ -149,10 +149,10 @@ CooperativeSide left_side(KernelWriter& kernel, const ProductStep& step, DType o
 }
 
 CooperativeSide right_side(KernelWriter& kernel, const Segment& segment, DType operand) {
-  if (segment.matrices.size() == 1) {
+  if (segment.matrices.size() == 1 && !segment.matrices[0].choice) {
     if (const auto side = as_it_lies(kernel, segment.matrices[0], operand)) return *side;
   }
-  return {write_weights(kernel, segment.matrices)};
+  return {write_weights(kernel, segment)};
 }
 
 }  // namespace
@@ -193,11 +193,15 @@ Launch generate_cooperative_matmul(const Context& context, const ProductStep& st
     const CooperativeSide right = right_side(kernel, segment, operand);
     const std::string weight_rows = kernel.size(zipped_rows(segment));
     const std::string after = write_expr(kernel, fmt::format("After{}", calls.size()), segment.after);
+    const Matrix& first = segment.matrices[0];
+    const std::string skip =
+        first.choice ? fmt::format("if ({}.skips(batch)) return;\n    ", write_stack(kernel, first)) : "";
     calls.push_back(fmt::format(
         "let batch = {0} == 1 ? 0 : index / {1};\n"
-        "    matmul<{2}, {3}, {4}>({5}, {6}, batch * {7}, {7}, {8}, {9}, {10}, index % {1}, thread);",
+        "    {11}matmul<{2}, {3}, {4}>({5}, {6}, batch * {7}, {7}, {8}, {9}, {10}, index % {1}, thread);",
         context.plan.specialized ? step.batch : 0, kernel.size(tiles), segment.matrices.size(),
-        left.transposed, right.transposed, left.instance, inner, rows, right.instance, weight_rows, after));
+        left.transposed, right.transposed, left.instance, inner, rows, right.instance, weight_rows, after,
+        skip));
     workgroups.push_back(step.batch * tiles);
   }
   body += write_segments(kernel, calls, workgroups);

@@ -24,7 +24,8 @@ std::optional<Matrix> strided_left_side(const Context& context, const ProductSte
 }
 
 bool is_strided(const Context& context, const Segment& segment) {
-  return segment.matrices.size() == 1 && is_float(context.plan.buffers[segment.matrices[0].buffer].type);
+  return segment.matrices.size() == 1 && !segment.matrices[0].choice &&
+         is_float(context.plan.buffers[segment.matrices[0].buffer].type);
 }
 
 SideLayout right_layout(const Context& context, const Segment& segment) {
@@ -84,7 +85,7 @@ std::vector<Launch> generate_tiled_matmul(const Context& context, const ProductS
   product.right = [&](KernelWriter& kernel, size_t i) {
     const Segment& segment = step.segments[i];
     if (is_strided(context, segment)) return write_strided_side(kernel, segment.matrices[0]);
-    const std::string weights = write_weights(kernel, segment.matrices);
+    const std::string weights = write_weights(kernel, segment);
     return fmt::format("in_blocks({}, {})", weights, write_sizes(kernel, {zipped_rows(segment), step.inner}));
   };
   product.sums = [&](KernelWriter& kernel, size_t i) {

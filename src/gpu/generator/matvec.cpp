@@ -107,8 +107,10 @@ MatvecTiling choose_matvec_tiling(const Context& context, const ProductStep& ste
 
 bool weights_readable_early(const Context& context, const ProductStep& step) {
   return std::ranges::all_of(step.segments, [&](const Segment& segment) {
-    return std::ranges::all_of(segment.matrices,
-                               [&](const Matrix& matrix) { return context.readable_early(matrix.buffer); });
+    return std::ranges::all_of(segment.matrices, [&](const Matrix& matrix) {
+      return context.readable_early(matrix.buffer) &&
+             (!matrix.choice || context.readable_early(matrix.choice->indices.buffer));
+    });
   });
 }
 
@@ -143,7 +145,7 @@ Launch generate_matvec(const Context& context, const ProductStep& step) {
   const std::string before = write_expr(kernel, "Before", factored ? *factored : step.before);
   std::vector<std::string> calls;
   for (const Segment& segment : step.segments) {
-    const std::string weights = write_weights(kernel, segment.matrices);
+    const std::string weights = write_weights(kernel, segment);
     const std::string after = write_expr(kernel, fmt::format("After{}", calls.size()), segment.after);
     calls.push_back(fmt::format("matvec<{}>({}, {}, {}, {}, index, thread);", segment.matrices.size(), before,
                                 weights, kernel.size(zipped_rows(segment)), after));

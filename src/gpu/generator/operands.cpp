@@ -34,7 +34,23 @@ Instance quantized(KernelWriter& kernel, BufferId id, int64_t first_row) {
           true};
 }
 
+Instance chosen(KernelWriter& kernel, const Matrix& matrix, const Instance& stacked) {
+  const std::string stack = write_stack(kernel, matrix);
+  Instance choice = {"JoinedOutputs", stack};
+  if (matrix.choice->axis == Choice::Axis::Batch) choice = {"OneMatrix", stack + ".first_row(batch)"};
+  if (matrix.choice->axis == Choice::Axis::Inner)
+    choice = {"JoinedInner",
+              with_sizes(kernel, stack, {matrix.view.shape[2] / (stacked.quantized ? 32 : 8)})};
+  return {fmt::format("Chosen<{}, {}>", stacked.type, choice.type), stacked.text() + ", " + choice.text(),
+          stacked.quantized};
+}
+
 Instance instance(KernelWriter& kernel, const Matrix& matrix) {
+  if (matrix.choice) {
+    const Shape& stack = matrix.view.shape;
+    const View rows = graph::row_major({1, stack[0] * stack[1], stack[2]}, matrix.view.offset);
+    return chosen(kernel, matrix, instance(kernel, {matrix.buffer, rows}));
+  }
   const PlanBuffer& buffer = kernel.context().plan.buffers[matrix.buffer];
   const View& view = matrix.view;
   if (is_quantized(buffer.type)) return quantized(kernel, matrix.buffer, view.offset / buffer.shape.back());
@@ -68,7 +84,13 @@ std::string write_quantized(KernelWriter& kernel, BufferId buffer, int64_t first
   return quantized(kernel, buffer, first_row).text();
 }
 
-std::string write_weights(KernelWriter& kernel, const std::vector<Matrix>& matrices) {
+std::string write_stack(KernelWriter& kernel, const Matrix& matrix) {
+  return fmt::format("Stack({})", with_sizes(kernel, kernel.address(matrix.choice->indices),
+                                             {matrix.view.shape[0], matrix.view.shape[1]}));
+}
+
+std::string write_weights(KernelWriter& kernel, const Segment& segment) {
+  const std::vector<Matrix>& matrices = segment.matrices;
   Instance first = instance(kernel, matrices[0]);
   if (matrices.size() == 1) return first.text();
   Instance second = instance(kernel, matrices[1]);
@@ -79,8 +101,7 @@ std::string write_weights(KernelWriter& kernel, const std::vector<Matrix>& matri
   const std::string type = first.type == second.type
                                ? fmt::format("Zipped<{}>", first.type)
                                : fmt::format("ZippedMixed<{}, {}>", first.type, second.type);
-  return fmt::format("{}({}, {}, {})", type, first.text(), second.text(),
-                     kernel.size(matrices[0].view.shape[1]));
+  return fmt::format("{}({}, {}, {})", type, first.text(), second.text(), kernel.size(segment.outputs));
 }
 
 int64_t zipped_rows(const Segment& segment) {

@@ -11,9 +11,12 @@ namespace rondo::gpu {
 
 std::string write_quantized(KernelWriter& kernel, BufferId buffer, int64_t first_row);
 
-// One batch entry of `matrices`, zipped if there are two. Where there are several entries, `batch` must be in
-// scope.
-std::string write_weights(KernelWriter& kernel, const std::vector<Matrix>& matrices);
+// One batch entry of the matrices, zipped if there are two. Where there are several entries, `batch` must be
+// in scope.
+std::string write_weights(KernelWriter& kernel, const Segment& segment);
+
+// The Stack of a matrix that has a choice.
+std::string write_stack(KernelWriter& kernel, const Matrix& matrix);
 
 // The rows of a segment's matrices, once zipped.
 int64_t zipped_rows(const Segment& segment);

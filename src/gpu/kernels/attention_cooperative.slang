@@ -100,15 +100,17 @@ struct Softmax {
     return any_lane(excess > kSlack);
   }
 
-  // Hides each row's scores from column `visible` on, raises the references that need it, and returns what
-  // that does to the sums so far. A row's outcome does not depend on which other rows made this necessary.
+  // Hides each row's scores from column `visible` on and before its window, raises the references that need
+  // it, and returns what that does to the sums so far. A row's outcome does not depend on which other rows
+  // made this necessary.
   [mutating] Sums mask_and_raise(inout Sums scores[2], int visible, Patch patch, uint thread) {
     var top = -kInfinity;
     UNROLL for (uint j = 0; j < 2; j++) {
       patch.put(scores[j]);
       UNROLL for (uint i = 0; i < kOwnQuads; i++) {
         let columns = int(j * kN + patch.column + i * 4) + int4(0, 1, 2, 3);
-        let masked = select(columns < visible, asfloat(load_word(patch.own + i)), float4(-kInfinity));
+        var masked = select(columns < visible, asfloat(load_word(patch.own + i)), float4(-kInfinity));
+        if (kWindow > 0) masked = select(visible - columns <= int(kWindow), masked, float4(-kInfinity));
         store_word(patch.own + i, asuint(masked));
         top = max(top, max(max(masked.x, masked.y), max(masked.z, masked.w)));
       }
@@ -172,11 +174,16 @@ public struct Attention<Query : IExpr, After : IExpr> {
     let shortest = same_in_lanes(team_reduce<kLanes>(Reduction.MinUint, length, thread));
     let longest = same_in_lanes(team_reduce<kLanes>(Reduction.MaxUint, length, thread));
     let end = same_in_lanes(team_reduce<kThreads>(Reduction.MaxUint, length, thread));
+    uint begin = 0;
+    if (kWindow > 0) {
+      let seen = length > 0 ? PagedCache.first_seen(length) : end;
+      begin = same_in_lanes(team_reduce<kThreads>(Reduction.MinUint, seen, thread)) / kTileKeys * kTileKeys;
+    }
     var softmax = Softmax();
     Slice slice = {};
     uint stage = 0;
-    slice.fetch(cache, sequence, kv_head, 0, end, stage, thread);
-    for (uint start = 0; start < end; start += kTileKeys) {
+    slice.fetch(cache, sequence, kv_head, begin, end, stage, thread);
+    for (uint start = begin; start < end; start += kTileKeys) {
       let next_stage = (kStages - 1) * kStageWords - stage;
       slice.land(thread);
       slice.fetch(cache, sequence, kv_head, start + kTileKeys, end, next_stage, thread);
@@ -194,7 +201,8 @@ public struct Attention<Query : IExpr, After : IExpr> {
           [ForceUnroll] for (uint j = 0; j < 2; j++) scores[j][e] *= scale * kLog2E;
         }
         var decays = Sums(1.0);
-        if (softmax.exceeded(scores) || position + kStepKeys > shortest) {
+        if (softmax.exceeded(scores) || position + kStepKeys > shortest ||
+            position < PagedCache.first_seen(longest)) {
           decays = softmax.mask_and_raise(scores, int(length) - int(position), patch, thread);
         }
         softmax.add(scores, decays, keys + kValues, patch);
@@ -211,11 +219,12 @@ public struct Attention<Query : IExpr, After : IExpr> {
     float weight = 0;
     UNROLL for (uint i = 0; i < kOwnQuads; i++) weight += dot(asfloat(load_word(patch.own + i)), float4(1));
     weight = team_sum<kSharers>(weight, thread);
+    let total = cache.with_sink(weight, softmax.reference, row);
     UNROLL for (uint j = 0; j < kPaddedWidth / kN; j++) {
       patch.put(softmax.outputs[j]);
       UNROLL for (uint i = 0; i < kOwnQuads; i++) {
         let column = j * kN + patch.column + i * 4;
-        let result = weight == 0 ? float4(0) : asfloat(load_word(patch.own + i)) / weight;
+        let result = weight == 0 ? float4(0) : asfloat(load_word(patch.own + i)) / total;
         if (writes && column < kHeadWidth) evaluate_at(after, row, column, Pair(result));
       }
     }

@@ -86,17 +86,24 @@ struct Part {
   }
 }
 
+// Which of a team's keys count.
+struct Live {
+  uint first, end;
+
+  bool has(uint i) { return kWindow > 0 ? i >= first && i < end : i < end; }
+}
+
 // A team's softmax for one head.
 struct Softmax {
   Octet query, sum;
   float top, weight;
 
-  [mutating] void add<let kCount : uint>(uint4 keys[kCount], uint4 values[kCount], uint live, uint thread) {
+  [mutating] void add<let kCount : uint>(uint4 keys[kCount], uint4 values[kCount], Live live, uint thread) {
     float scores[kCount];
     var higher = top;
     [ForceUnroll] for (uint i = 0; i < kCount; i++) {
       let score = team_sum<kTeam>(query.inner_product(Octet.unpack(keys[i])), thread);
-      scores[i] = i < live ? score : -kInfinity;
+      scores[i] = live.has(i) ? score : -kInfinity;
       higher = max(higher, scores[i]);
     }
     let decay = exp2(top - higher);
@@ -114,23 +121,23 @@ struct Softmax {
   }
 }
 
-// The keys and values that a team has in flight. Positions from `end` on are zeros, whatever their slots
-// hold.
+// The keys and values that a team has in flight. Positions outside [seen, end) are zeros, whatever their
+// slots hold.
 struct Batch<let kCount : uint> {
   uint4 keys[kCount], values[kCount];
-  uint live;
+  Live live;
 
-  __init(PagedCache cache, uint sequence, uint kv_head, uint start, uint end, uint thread) {
+  __init(PagedCache cache, uint sequence, uint kv_head, uint start, uint seen, uint end, uint thread) {
     // kCount divides the page size, so one page holds all of a team's positions.
     let first = start + thread / kTeam * kCount;
-    live = min(end - min(first, end), kCount);
-    let at =
-        cache.locate(sequence, live > 0 ? first : 0, kv_head) + min(thread % kTeam * 16, kHeadWidth * 2 - 16);
+    live = { seen - min(first, seen), min(end - min(first, end), kCount) };
+    let at = cache.locate(sequence, live.end > 0 ? first : 0, kv_head) +
+             min(thread % kTeam * 16, kHeadWidth * 2 - 16);
     [ForceUnroll] for (uint i = 0; i < kCount; i++) {
-      keys[i] = i < live ? cache.keys.stream128(at + i * cache.kv_heads * kHeadWidth * 2) : uint4(0);
+      keys[i] = live.has(i) ? cache.keys.stream128(at + i * cache.kv_heads * kHeadWidth * 2) : uint4(0);
     }
     [ForceUnroll] for (uint i = 0; i < kCount; i++) {
-      values[i] = i < live ? cache.values.stream128(at + i * cache.kv_heads * kHeadWidth * 2) : uint4(0);
+      values[i] = live.has(i) ? cache.values.stream128(at + i * cache.kv_heads * kHeadWidth * 2) : uint4(0);
     }
   }
 }
@@ -147,6 +154,9 @@ public struct Attention<Query : IExpr, Key : IExpr, Value : IExpr, After : IExpr
   public Address arrivals;  // A counter for each set of heads.
 
   uint token_of(uint row) { return row / kGroup / cache.kv_heads; }
+
+  // Where scanning starts. No team's positions then cross a page's end.
+  static uint origin(uint length) { return PagedCache.first_seen(length) / kShortKeys * kShortKeys; }
 
   static uint split_length(uint length) {
     return (length + kSplits * kTeams * kKeys - 1) / (kSplits * kTeams * kKeys) * (kTeams * kKeys);
@@ -165,7 +175,8 @@ public struct Attention<Query : IExpr, Key : IExpr, Value : IExpr, After : IExpr
     let lane = thread % kTeam;
     let appends = kAppend && end == length && length > 0;
     let cached_end = appends ? end - 1 : end;
-    var batch = Batch<kBatch>(cache, sequence, kv_head, start, cached_end, thread);
+    let seen = PagedCache.first_seen(length);
+    var batch = Batch<kBatch>(cache, sequence, kv_head, start, seen, cached_end, thread);
     if (kEarly) await_inputs();
 
     var own = head_values(query, row + team % kCount, thread);
@@ -189,7 +200,7 @@ public struct Attention<Query : IExpr, Key : IExpr, Value : IExpr, After : IExpr
       uint4 keys[1] = { head_values(key, row / kGroup, thread).pack() };
       uint4 values[1] = { head_values(value, row / kGroup, thread).pack() };
       [ForceUnroll] for (uint h = 0; h < kCount; h++) {
-        heads[h].add<1>(keys, values, team == 0 ? 1 : 0, thread);
+        heads[h].add<1>(keys, values, Live(0, team == 0 ? 1 : 0), thread);
       }
       if (row % kGroup == 0 && thread < kHeadWidth / 8) {
         let at = cache.locate(sequence, length - 1, kv_head) + thread * 16;
@@ -203,7 +214,7 @@ public struct Attention<Query : IExpr, Key : IExpr, Value : IExpr, After : IExpr
         heads[h].add<kBatch>(batch.keys, batch.values, batch.live, thread);
       }
       if (next >= cached_end) break;
-      batch = Batch<kBatch>(cache, sequence, kv_head, next, cached_end, thread);
+      batch = Batch<kBatch>(cache, sequence, kv_head, next, seen, cached_end, thread);
     }
 
     [ForceUnroll] for (uint h = 0; h < kCount; h++) {
@@ -229,7 +240,8 @@ public struct Attention<Query : IExpr, Key : IExpr, Value : IExpr, After : IExpr
   }
 
   void finish(uint row, uint quad, Part part) {
-    evaluate_at(after, row, quad * 4, Pair(part.weight == 0 ? float4(0) : part.sum / part.weight));
+    let total = cache.with_sink(part.weight, part.top, row);
+    evaluate_at(after, row, quad * 4, Pair(part.weight == 0 ? float4(0) : part.sum / total));
   }
 
   void merge_splits(uint first_row, uint splits, uint thread) {
@@ -255,20 +267,21 @@ public struct Attention<Query : IExpr, Key : IExpr, Value : IExpr, After : IExpr
     let split = workgroup / head_sets;
     if (!kEarly) await_inputs();
     let length = cache.length(token_of(row));
+    let span = length - origin(length);
 
-    if (kShortLength > 0 && length <= kShortLength) {
+    if (kShortLength > 0 && span <= kShortLength) {
       if (split >= kHeads) return;
-      scan<1, kShortKeys>(row + split, 0, length, length, thread);
+      scan<1, kShortKeys>(row + split, origin(length), length, length, thread);
       for (uint quad = thread; quad < kQuads; quad += kThreads) {
         finish(row + split, quad, merge_teams(0, quad));
       }
       return;
     }
 
-    let splits = kSplits > 1 && length > 0 ? active_splits(length) : 1;
+    let splits = kSplits > 1 && length > 0 ? active_splits(span) : 1;
     if (split >= splits) return;
-    let start = split * split_length(length);
-    scan<kHeads, kKeys>(row, start, min(start + split_length(length), length), length, thread);
+    let start = origin(length) + split * split_length(span);
+    scan<kHeads, kKeys>(row, start, min(start + split_length(span), length), length, thread);
     for (uint i = thread; i < kHeads * kQuads; i += kThreads) {
       let part = merge_teams(i / kQuads, i % kQuads);
       if (splits == 1) {
@@ -285,8 +298,9 @@ public struct Attention<Query : IExpr, Key : IExpr, Value : IExpr, After : IExpr
   public void combine_splits(uint workgroup, uint thread) {
     await_inputs();
     let length = cache.length(token_of(workgroup * kHeads));
-    if (length > kShortLength && active_splits(length) > 1) {
-      merge_splits(workgroup * kHeads, active_splits(length), thread);
+    let span = length - origin(length);
+    if (span > kShortLength && active_splits(span) > 1) {
+      merge_splits(workgroup * kHeads, active_splits(span), thread);
     }
   }
 }

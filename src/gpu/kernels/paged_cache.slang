@@ -1,14 +1,17 @@
 // The operands of attention: f16 keys and values in pages, and each token's place among them.
 module paged_cache;
 
+import operations;
 import target;
 
 public extern static const uint kHeadWidth;  // A multiple of 8.
 public extern static const uint kGroup;      // Query heads for each cache head.
 public extern static const uint kPageSize;
+public extern static const uint kWindow;  // The most positions that a token sees, or 0 for all.
+public extern static const bool kSinks;
 
 public struct PagedCache {
-  public Address keys, values, page_table, sequences, positions;
+  public Address keys, values, page_table, sequences, positions, sinks;
   public uint kv_heads, page_count, sequence_count, pages_per_sequence;
 
   public uint sequence(uint token) {
@@ -18,6 +21,14 @@ public struct PagedCache {
   // The positions that a token attends to, its own included. Padding has none.
   public uint length(uint token) {
     return uint(clamp(asint(positions.load32(token * 4)), -1, int(pages_per_sequence * kPageSize) - 1) + 1);
+  }
+
+  public static uint first_seen(uint length) { return kWindow > 0 ? length - min(length, kWindow) : 0; }
+
+  // The total of a softmax in base 2 relative to 2^top, with the sink of the head in row `row` of the queries.
+  public float with_sink(float weight, float top, uint row) {
+    if (!kSinks) return weight;
+    return weight + exp2(min(asfloat(sinks.load32(row % (kv_heads * kGroup) * 4)) * kLog2E - top, 126));
   }
 
   // The byte offset of a key or a value.

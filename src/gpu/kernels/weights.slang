@@ -162,3 +162,54 @@ public struct ZippedMixed<A : IWeights, B : IWeights> : IWeights {
     return block.second ? B.decode_halves(block, octet) : A.decode_halves(block, octet);
   }
 }
+
+// A stack of `height` matrices of `rows` rows each, and the indices that choose among them.
+public struct Stack {
+  public Address indices;
+  public uint height, rows;
+
+  public bool skips(uint i) { return indices.load32(i * 4) >= height; }
+  public uint first_row(uint i) { return clamp(asint(indices.load32(i * 4)), 0, int(height) - 1) * rows; }
+}
+
+// Where a row and a block of the chosen matrices lie in their stack.
+public interface IChoice {
+  uint2 place(uint row, uint block);
+}
+
+public struct OneMatrix : IChoice {
+  public uint first_row;
+
+  public uint2 place(uint row, uint block) { return uint2(first_row + row, block); }
+}
+
+public struct JoinedOutputs : IChoice {
+  public Stack stack;
+
+  public uint2 place(uint row, uint block) {
+    return uint2(stack.first_row(row / stack.rows) + row % stack.rows, block);
+  }
+}
+
+public struct JoinedInner : IChoice {
+  public Stack stack;
+  public uint blocks;  // In a row of one matrix.
+
+  public uint2 place(uint row, uint block) {
+    return uint2(stack.first_row(block / blocks) + row, block % blocks);
+  }
+}
+
+public struct Chosen<W : IWeights, C : IChoice> : IWeights {
+  public static const uint kWidth = W.kWidth;
+  public W stacked;
+  public C choice;
+
+  public Block load(uint row, uint block) {
+    let place = choice.place(row, block);
+    return stacked.load(place.x, place.y);
+  }
+  public static float product(Block block, Activations x) { return W.product(block, x); }
+  public static float4 decode(Block block, uint quad) { return W.decode(block, quad); }
+  public static uint4 decode_halves(Block block, uint octet) { return W.decode_halves(block, octet); }
+}

@@ -1,0 +1,81 @@
+#include <gmock/gmock.h>
+
+#include "base/parallel.h"
+#include "gpu_backend/fake_driver.h"
+#include "rondo/error.h"
+#include "rondo/program.h"
+#include "tensor/inference.h"
+
+#ifdef RONDO_HAS_CUDA
+#include "gpu/drivers/cuda/nvrtc.h"
+#endif
+
+namespace rondo::gpu {
+namespace {
+
+// Attention with a window and sinks, and each product with chosen matrices.
+void prepare_windows_and_experts(const Device& device) {
+  const std::vector<std::byte> zeros(byte_size(DType::Q4_0, 4 * 128 * 128));
+  const MatrixStack stack = {Tensor::from_weights(DType::Q4_0, {4 * 128, 128}, zeros, device), 4};
+  const Tensor cache = empty({4, 64, 2, 64}, DType::F16, device);
+  const Tensor pages = empty({1, 4}, DType::I32, device);
+  const Tensor x = empty({32, 128}, DType::F32, device);
+  const Tensor ids = empty({32}, DType::I32, device);
+  const PagedScores scores = {0.125F, 100, empty({2}, DType::F32, device)};
+  compile([&] {
+    const Tensor chosen = ids.slice(0, 0, 2);
+    std::vector results = {stack.summed(stack.each(x.slice(0, 0, 1), chosen), chosen),
+                           stack.by_tile(x.reshape({2, 16, 128}), chosen)};
+    for (const int64_t tokens : {1, 32}) {
+      const Tensor own = ids.slice(0, 0, tokens);
+      results.push_back(paged_attention(x.slice(0, 0, tokens).reshape({-1, 2, 64}), cache, cache,
+                                        {pages, own, own}, scores));
+    }
+    return results;
+  }).prepare();
+}
+
+TEST(DecoderLanguages, WindowsAndExpertsCompileToBaselineWgsl) {
+  FakeDriver::Notes notes;
+  prepare_windows_and_experts(fake_device({.language = Language::Wgsl}, notes));
+  EXPECT_GE(notes.code.size(), 5);
+  for (const auto& [name, code] : notes.code) EXPECT_THAT(code, testing::Not(testing::HasSubstr("enable ")));
+}
+
+TEST(DecoderLanguages, WindowsAndExpertsCompileWithNvrtc) {
+#ifdef RONDO_HAS_CUDA
+  cuda::NvrtcLibrary nvrtc;
+  try {
+    nvrtc = cuda::find_nvrtc(13);
+  } catch (const Error& error) {
+    GTEST_SKIP() << error.what();
+  }
+  FakeDriver::Notes notes;
+  prepare_windows_and_experts(fake_device({.language = Language::Cuda,
+                                           .max_threads = 1024,
+                                           .shared_bytes = 48 << 10,
+                                           .dynamic_shared_bytes = 227 << 10,
+                                           .argument_bytes = 1024,
+                                           .subgroup_size = 32,
+                                           .narrow_storage = true,
+                                           .half_arithmetic = true,
+                                           .int8_dot = true,
+                                           .coherent_access = true,
+                                           .matrix_shape = {16, 16, 16},
+                                           .dependent_launch = true,
+                                           .multiprocessors = 132},
+                                          notes));
+  EXPECT_GE(notes.code.size(), 5);
+  cuda::CubinCompiler compiler(nvrtc, 90);
+  const std::vector<std::pair<std::string, std::string>> kernels(notes.code.begin(), notes.code.end());
+  parallel_for(std::ssize(kernels), [&](int64_t i) {
+    const auto& [name, code] = kernels[i];
+    EXPECT_FALSE(compiler.compile(name, code, notes.shapes.at(code)).empty()) << name;
+  });
+#else
+  GTEST_SKIP() << "this build has no CUDA back end";
+#endif
+}
+
+}  // namespace
+}  // namespace rondo::gpu
