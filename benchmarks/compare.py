@@ -155,12 +155,12 @@ def row(*cells: str) -> None:
     print("| " + " | ".join(cells) + " |", flush=True)
 
 
-def synthetic_models(folder: Path) -> list[Path]:
+def synthetic_models(folder: Path, models: dict[str, synthetic.Model]) -> list[Path]:
     folder.mkdir(parents=True, exist_ok=True)
-    paths = [folder / f"{name}.gguf" for name in synthetic.MODELS]
+    paths = [folder / f"{name}.gguf" for name in models]
     missing = [path for path in paths if not path.exists()]
     with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda path: synthetic.write(synthetic.MODELS[path.stem], path), missing))
+        list(pool.map(lambda path: synthetic.write(models[path.stem], path), missing))
     return paths
 
 
@@ -180,10 +180,16 @@ def main() -> None:
         default=Path(tempfile.gettempdir()) / "rondo-synthetic",
         help="where the synthetic files (10 GB) are kept",
     )
+    parser.add_argument(
+        "--architectures",
+        action="store_true",
+        help="use a synthetic file of each further architecture instead (45 GB)",
+    )
     options = parser.parse_args()
 
     contest = Contest(options)
-    models = options.models or synthetic_models(options.folder)
+    shapes = synthetic.ARCHITECTURES if options.architectures else synthetic.MODELS
+    models = options.models or synthetic_models(options.folder, shapes)
     row("File", "Test", "Rondo", "llama.cpp", "Speed-up", "Bandwidth")
     row(*["---"] * 6)
     for model in models:

@@ -18,7 +18,7 @@ void print_summary(const Checkpoint& checkpoint) {
   int64_t bytes = 0;
   for (const auto& [gguf_name, tensor] : checkpoint.tensors()) {
     parameters += numel(tensor.shape);
-    bytes += std::ssize(tensor.bytes);
+    bytes += byte_size(tensor.type, numel(tensor.shape));
   }
   print_table("<<", {{"Architecture", config.architecture},
                      {"Parameters", fmt::format("{:.1f} million, in {}",
@@ -44,7 +44,7 @@ void print_tensors(const Checkpoint& checkpoint) {
   std::vector<Row> rows = {{"Tensor", "Type", "Shape", "Size"}};
   for (const auto& [gguf_name, tensor] : checkpoint.tensors())
     rows.push_back({tensor.name, std::string(name(tensor.type)), to_string(tensor.shape),
-                    format_bytes(std::ssize(tensor.bytes))});
+                    format_bytes(byte_size(tensor.type, numel(tensor.shape)))});
   std::sort(rows.begin() + 1, rows.end(),
             [](const Row& a, const Row& b) { return sort_key(a[0]) < sort_key(b[0]); });
   print_table("<<<>", rows);

@@ -99,7 +99,7 @@ void print_model_json(const Checkpoint& checkpoint, Engine* engine) {
     json["tensors"].push_back({{"name", tensor.name},
                                {"type", name(tensor.type)},
                                {"shape", tensor.shape},
-                               {"bytes", tensor.bytes.size()}});
+                               {"bytes", byte_size(tensor.type, numel(tensor.shape))}});
   if (engine != nullptr) {
     json["dispatches"] = engine->decode_program().dispatches();
     json["plan"] = engine->decode_program().describe();

@@ -68,7 +68,10 @@ BenchmarkResult benchmark(const Checkpoint& checkpoint, LoadOptions load, const 
   if (options.prefill > 0) {
     warm_up(engine.device(), [&] { run(options.prefill, 0); });
     for (int64_t i = 0; i < options.repeats; ++i) {
-      const double rate = static_cast<double>(options.prefill) / run(options.prefill, 0).prefill_seconds;
+      // A recurrent state may not reach back to the depth, which is then read again.
+      const Generation answer = run(options.prefill, 0);
+      const double rate = static_cast<double>(options.depth + options.prefill - answer.cached_tokens) /
+                          answer.prefill_seconds;
       result.prefill = std::max(result.prefill.value_or(0), rate);
     }
     if (options.profile) result.prefill_profile = engine.profile_prefill(prompt_of(options.prefill));
@@ -82,8 +85,8 @@ BenchmarkResult benchmark(const Checkpoint& checkpoint, LoadOptions load, const 
     if (options.profile) result.decode_profile = engine.profile_decode(prompt_of(1), sampling);
     result.dispatches = engine.decode_program().dispatches();
   }
-  result.bytes_per_token = engine.weight_bytes_per_token() +
-                           cache_bytes_per_token(engine.config()) * (options.depth + options.decode / 2);
+  result.bytes_per_token =
+      engine.weight_bytes_per_token() + cache_bytes_read(engine.config(), options.depth + options.decode / 2);
   result.memory = engine.memory();
   return result;
 }

@@ -58,7 +58,7 @@ class Engine::State {
   explicit State(LoadedModel model)
       : model_(std::move(model)),
         sampler_(model_.config.vocabulary, model_.device),
-        page_table_(identity_page_table(model_.cache.pages(), model_.device)),
+        page_table_(identity_page_table(model_.cache.sizes().pages, model_.device)),
         sequences_(integers(std::vector<int32_t>(kMaxBatchTokens), model_.device)),
         batch_(empty({kBatchFields}, DType::I32, model_.device)),
         hidden_(empty({kMaxBatchTokens, model_.config.width}, DType::F32, model_.device)),
@@ -85,6 +85,7 @@ class Engine::State {
   void check_request(std::span<const int32_t> prompt, const TokenRequest& request) const;
   Program& prefill_program(int64_t size);
   void prepare_programs(int64_t unread_tokens, bool decodes);
+  void rewind(int64_t tokens);
   void read_batch(std::span<const int32_t> sequence);
   bool read_prompt(std::span<const int32_t> prompt, const TokenRequest& request);
   std::optional<FinishReason> deliver(std::span<const Sampler::Draw> draws, const TokenRequest& request,
@@ -102,6 +103,10 @@ class Engine::State {
   Program* last_prefill_ = nullptr;
 
   std::vector<int32_t> cached_;  // The tokens whose keys and values are in the cache.
+  // For recurrent layers: how many positions the device has run, which may be more than are cached, and the
+  // first whose input is still in the convolutions' history.
+  int64_t reached_ = 0;
+  int64_t oldest_ = 0;
   double seconds_per_token_ = kStreamingSeconds;
 };
 
@@ -176,6 +181,20 @@ void Engine::State::prepare_programs(int64_t unread_tokens, bool decodes) {
   ProgramAccess::prepare_together(programs);
 }
 
+// Keeps the first `tokens` of the cached sequence, or none if the recurrent layers cannot continue from
+// there.
+void Engine::State::rewind(int64_t tokens) {
+  const nn::KvCache::Sizes& cache = model_.cache.sizes();
+  if (cache.recurrent_bytes() > 0) {
+    oldest_ = std::max(oldest_, reached_ - cache.history[0]);
+    const bool has_history = std::max<int64_t>(tokens - (model_.config.taps - 1), 0) >= oldest_;
+    if (!has_history || (numel(cache.state) > 0 && tokens != reached_)) tokens = 0;
+  }
+  if (tokens == 0) oldest_ = 0;
+  reached_ = tokens;
+  cached_.resize(tokens);
+}
+
 // Queues the next batch of `sequence`, which begins with the cached tokens.
 void Engine::State::read_batch(std::span<const int32_t> sequence) {
   const int64_t first = std::ssize(cached_);
@@ -190,6 +209,7 @@ void Engine::State::read_batch(std::span<const int32_t> sequence) {
   batch_.write(fields);
 
   last_prefill_ = &prefill_program(size);
+  reached_ += std::ssize(tokens);
   last_prefill_->run();
   cached_.insert(cached_.end(), tokens.begin(), tokens.end());
 }
@@ -237,7 +257,7 @@ Generation Engine::State::generate(std::span<const int32_t> prompt, const TokenR
 
   const Clock::time_point start = Clock::now();
   // The last token is always read, for its logits.
-  cached_.erase(std::ranges::mismatch(cached_, prompt.first(prompt.size() - 1)).in1, cached_.end());
+  rewind(std::ranges::mismatch(cached_, prompt.first(prompt.size() - 1)).in1 - cached_.begin());
   Generation answer = {.finish_reason = FinishReason::Cancelled, .cached_tokens = std::ssize(cached_)};
   prepare_programs(std::ssize(prompt) - answer.cached_tokens, limit > 1);
   sampler_.start(prompt, request.sampling, limit, request.end_tokens);
@@ -252,8 +272,12 @@ Generation Engine::State::generate(std::span<const int32_t> prompt, const TokenR
     if (request.cancelled && request.cancelled()) return answer;
     const int64_t count = group_size(request, limit - std::ssize(answer.tokens));
     const Clock::time_point submitted = Clock::now();
+    reached_ += count;
     decode_.run(count);
     draws = sampler_.read(std::ssize(cached_), count);
+    // The steps after an end token ran as padding.
+    const auto end = std::ranges::find_first_of(draws, request.end_tokens, {}, &Sampler::Draw::token);
+    if (end != draws.end()) reached_ -= draws.end() - end - 1;
     seconds_per_token_ = seconds_since(submitted) / static_cast<double>(count);
     answer.decode_steps += count;
     answer.decode_seconds = seconds_since(decode_start);
@@ -274,7 +298,7 @@ std::vector<float> Engine::State::score(std::span<const int32_t> tokens, int64_t
 
   std::vector<float> logprobs;
   const auto inputs = tokens.first(tokens.size() - 1);
-  for (cached_.clear(); cached_.size() < inputs.size();) {
+  for (rewind(0); cached_.size() < inputs.size();) {
     const int64_t batch_start = std::ssize(cached_);
     read_batch(inputs);
     const int64_t batch_end = std::ssize(cached_);
@@ -309,8 +333,7 @@ Program& Engine::decode_program() { return state_->decode_; }
 
 MemoryUse Engine::memory() const {
   const LoadedModel& model = state_->model_;
-  const int64_t cache_bytes =
-      model.cache.pages() * nn::KvCache::kPageSize * cache_bytes_per_token(model.config);
+  const int64_t cache_bytes = model.cache.sizes().bytes();
   return {model.weight_bytes, cache_bytes,
           std::max<int64_t>(device().memory_used() - model.weight_bytes - cache_bytes, 0)};
 }
@@ -330,11 +353,13 @@ void Engine::forget(int64_t tokens) {
 std::vector<StepTime> Engine::profile_decode(std::span<const int32_t> prompt, const Sampling& sampling) {
   // Stopping on the host leaves the sequence running on the device.
   generate(prompt, {.sampling = sampling, .on_token = [](int32_t) { return false; }});
+  if (state_->model_.cache.sizes().recurrent_bytes() > 0) forget();
   return state_->decode_.profile();
 }
 
 std::vector<StepTime> Engine::profile_prefill(std::span<const int32_t> prompt) {
   generate(prompt, {.max_tokens = 1});
+  if (state_->model_.cache.sizes().recurrent_bytes() > 0) forget();
   return state_->last_prefill_->profile();
 }
 

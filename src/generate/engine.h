@@ -55,7 +55,8 @@ struct MemoryUse {
 };
 
 // Runs one sequence of tokens at a time on a loaded model. Each of its programs is recorded when first
-// needed. The KV cache keeps the last sequence, so a prompt that shares a prefix with it reads only the rest.
+// needed. The KV cache keeps the last sequence, so a prompt that shares a prefix with it reads only the rest,
+// unless a recurrent state cannot go back that far.
 class Engine {
  public:
   // Throws before any weight is read if the files are inconsistent or the model does not fit the device.

@@ -1,22 +1,24 @@
 #include "models/architectures.h"
 
-#include <map>
+#include <algorithm>
+#include <set>
 
 #include "base/fail.h"
 
 namespace rondo {
 
-const Architecture& find_architecture(std::string_view name, const std::string& origin) {
-  static const std::map<std::string_view, Architecture> kArchitectures = {
-      {"llama", {"llama", build_llama}},
-      {"mistral", {"llama", build_llama}},
-      {"qwen2", {"qwen2", build_qwen2}},
-      {"qwen3", {"qwen3", build_qwen3}},
-  };
-  if (const auto found = kArchitectures.find(name); found != kArchitectures.end()) return found->second;
-
+const Architecture& find_architecture(std::string_view name, Architecture::Names Architecture::*names,
+                                      const std::string& origin) {
+  std::set<std::string_view> known;
+  for (const Architecture* architecture :
+       {&kBitNet, &kGemma3, &kGpt2, &kGptOss, &kGranite, &kLfm2, &kLfm2Moe, &kLlama, &kMistral, &kPhi3,
+        &kQwen2, &kQwen3, &kQwen35, &kQwen3Moe}) {
+    const Architecture::Names& own = architecture->*names;
+    if (std::ranges::count(own, name) > 0) return *architecture;
+    known.insert(own.begin(), own.end());
+  }
   std::string supported;
-  for (const auto& [known, _] : kArchitectures) supported.append(supported.empty() ? "" : ", ").append(known);
+  for (const std::string_view other : known) supported.append(supported.empty() ? "" : ", ").append(other);
   fail("{}: the architecture '{:.60}' is not supported; these are: {}", origin, name, supported);
 }
 

@@ -1,26 +1,53 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
+
+#include "io/stored_tensors.h"
+#include "models/config.h"
+#include "models/settings.h"
 
 namespace rondo {
 
 class Network;
 class Weights;
-struct ModelConfig;
 
+// By GGUF's names, such as "blk.0.attn_q.weight". Each tensor keeps the name that it has in its file.
+using NamedTensors = std::map<std::string, io::StoredTensor, std::less<>>;
+
+// All that Rondo knows of a family of models.
 struct Architecture {
-  std::string_view name;  // As GGUF spells it.
-  std::unique_ptr<Network> (*build)(const ModelConfig& config, Weights& weights);
+  using Names = std::vector<std::string_view>;
+
+  Names gguf_names;   // Values of `general.architecture`.
+  Names model_types;  // Those of transformers.
+
+  // Its settings. `configure` runs after the common sizes have been read.
+  std::string_view defaults = "{}";  // For config.json, as in the class of transformers.
+  std::vector<Spellings> own_keys;   // Where config.json does not use the usual ones.
+  std::string_view gguf_epsilon = "attention.layer_norm_rms_epsilon";
+  int64_t default_mlp_growth = 0;  // If the MLP's width may be left out, its ratio to the model's.
+  bool partial_rope = false;
+  void (*configure)(const Settings& settings, ModelConfig& config) = nullptr;
+
+  // A folder's tensors. Names start after "model." and after the layer's number, and these come before the
+  // common ones of checkpoint.cpp. `adapt` then gives the tensors the shapes and values that GGUF has.
+  std::vector<Spellings> tensor_names;
+  Spellings layer_prefix = {"blk.", "layers."};
+  Names unused_parts;  // Such as a vision tower.
+  void (*adapt)(const ModelConfig& config, NamedTensors& tensors) = nullptr;
+
+  std::unique_ptr<Network> (*build)(const ModelConfig& config, Weights& weights) = nullptr;
 };
 
-// By GGUF's `general.architecture` or transformers' `model_type`. Throws, listing the supported ones after
-// `origin`.
-const Architecture& find_architecture(std::string_view name, const std::string& origin);
+// Throws, listing the supported ones after `origin`.
+const Architecture& find_architecture(std::string_view name, Architecture::Names Architecture::*names,
+                                      const std::string& origin);
 
-std::unique_ptr<Network> build_llama(const ModelConfig& config, Weights& weights);
-std::unique_ptr<Network> build_qwen2(const ModelConfig& config, Weights& weights);
-std::unique_ptr<Network> build_qwen3(const ModelConfig& config, Weights& weights);
+extern const Architecture kBitNet, kGemma3, kGpt2, kGptOss, kGranite, kLfm2, kLfm2Moe, kLlama, kMistral,
+    kPhi3, kQwen2, kQwen3, kQwen35, kQwen3Moe;
 
 }  // namespace rondo

@@ -4,22 +4,19 @@
 #include <array>
 #include <cstring>
 
+#include "base/fail.h"
 #include "base/files.h"
 #include "io/safetensors.h"
 
 namespace rondo {
 namespace {
 
-// The start of a tensor's name in each kind of file.
-struct Spelling {
-  std::string_view gguf, hugging_face;
-};
-using Side = std::string_view Spelling::*;
+using Side = std::string_view Spellings::*;
 
-constexpr Spelling kLayer = {"blk.", "model.layers."};
-constexpr auto kSpellings = std::to_array<Spelling>({
-    {"token_embd.", "model.embed_tokens."},
-    {"output_norm.", "model.norm."},
+// The start of a tensor's name in each kind of file.
+constexpr auto kCommonNames = std::to_array<Spellings>({
+    {"token_embd.", "embed_tokens."},
+    {"output_norm.", "norm."},
     {"output.", "lm_head."},
     {"attn_norm.", "input_layernorm."},
     {"attn_q.", "self_attn.q_proj."},
@@ -34,22 +31,31 @@ constexpr auto kSpellings = std::to_array<Spelling>({
     {"ffn_down.", "mlp.down_proj."},
 });
 
-// A name that has no other spelling stays as it is.
-std::string respell(std::string_view name, Side from, Side to) {
-  std::string layer;
-  std::string_view rest = name;
-  if (rest.starts_with(kLayer.*from)) {
-    rest.remove_prefix((kLayer.*from).size());
-    const std::string_view number = rest.substr(0, rest.find('.') + 1);
-    layer = std::string(kLayer.*to).append(number);
-    rest.remove_prefix(number.size());
+// Without the modules that only hold the model.
+std::string_view without_owners(std::string_view name) {
+  for (const std::string_view owner : {"model.", "language_model.", "model.", "transformer."}) {
+    if (name.starts_with(owner)) name.remove_prefix(owner.size());
   }
-  for (const Spelling& spelling : kSpellings) {
-    if (rest.starts_with(spelling.*from)) {
-      return layer.append(spelling.*to).append(rest.substr((spelling.*from).size()));
+  return name;
+}
+
+// What has no other spelling stays as it is.
+std::string respell(std::string_view name, const Architecture& architecture, Side from, Side to) {
+  std::string layer;
+  if (name.starts_with(architecture.layer_prefix.*from)) {
+    name.remove_prefix((architecture.layer_prefix.*from).size());
+    const std::string_view number = name.substr(0, name.find('.') + 1);
+    layer = std::string(architecture.layer_prefix.*to).append(number);
+    name.remove_prefix(number.size());
+  }
+  for (const std::span<const Spellings> table :
+       {std::span<const Spellings>(architecture.tensor_names), {kCommonNames}}) {
+    for (const Spellings& spelling : table) {
+      if (name.starts_with(spelling.*from))
+        return layer.append(spelling.*to).append(name.substr((spelling.*from).size()));
     }
   }
-  return std::string(name);
+  return layer.append(name);
 }
 
 std::optional<io::Gguf> open_gguf(const std::string& path) {
@@ -57,7 +63,7 @@ std::optional<io::Gguf> open_gguf(const std::string& path) {
 }
 
 bool same_values(const io::StoredTensor& a, const io::StoredTensor& b) {
-  return a.type == b.type && a.shape == b.shape &&
+  return a.type == b.type && a.shape == b.shape && a.bytes.size() == b.bytes.size() &&
          std::memcmp(a.bytes.data(), b.bytes.data(), a.bytes.size()) == 0;
 }
 
@@ -68,11 +74,10 @@ Checkpoint::Checkpoint(std::string path)
       gguf_(open_gguf(path_)),
       config_(gguf_ ? ModelConfig::from_gguf(*gguf_) : ModelConfig::from_json(path_ + "/config.json")),
       files_(gguf_ ? gguf_->tensors() : io::read_safetensors(path_)) {
-  for (const io::StoredTensor& tensor : files_.all()) {
-    // Old checkpoints saved RoPE's frequencies, which follow from the configuration.
-    if (tensor.name.ends_with(".rotary_emb.inv_freq")) continue;
-    tensors_.emplace(gguf_ ? tensor.name : respell(tensor.name, &Spelling::hugging_face, &Spelling::gguf),
-                     tensor);
+  if (gguf_) {
+    for (const io::StoredTensor& tensor : files_.all()) tensors_.emplace(tensor.name, tensor);
+  } else {
+    name_folder_tensors();
   }
 
   // A tied matrix may be saved under either name or both. As in transformers, two that differ are not tied.
@@ -84,13 +89,35 @@ Checkpoint::Checkpoint(std::string path)
   }
 }
 
+void Checkpoint::name_folder_tensors() {
+  const Architecture& architecture = *config_.definition;
+  for (const io::StoredTensor& tensor : files_.all()) {
+    const std::string_view name = without_owners(tensor.name);
+    const auto holds = [&](std::string_view part) { return name.starts_with(part); };
+    // Old checkpoints saved RoPE's frequencies, which follow from the configuration.
+    if (name.ends_with("rotary_emb.inv_freq") || std::ranges::any_of(architecture.unused_parts, holds))
+      continue;
+    const auto [entry, added] =
+        tensors_.emplace(respell(name, architecture, &Spellings::hugging_face, &Spellings::gguf), tensor);
+    if (!added) fail("{}: the tensors {} and {} have the same role", path_, entry->second.name, tensor.name);
+  }
+  try {
+    if (architecture.adapt != nullptr) architecture.adapt(config_, tensors_);
+  } catch (const Error& error) {
+    fail("{}: {}", path_, error.what());
+  }
+}
+
 const io::StoredTensor* Checkpoint::find(std::string_view name) const {
   const auto found = tensors_.find(name);
   return found == tensors_.end() ? nullptr : &found->second;
 }
 
 std::string Checkpoint::name_in_file(std::string_view name) const {
-  return gguf_ ? std::string(name) : respell(name, &Spelling::gguf, &Spelling::hugging_face);
+  if (gguf_) return std::string(name);
+  const Architecture& architecture = *config_.definition;
+  const bool in_model = architecture.layer_prefix.hugging_face == "layers." && !name.starts_with("output.");
+  return (in_model ? "model." : "") + respell(name, architecture, &Spellings::gguf, &Spellings::hugging_face);
 }
 
 }  // namespace rondo

@@ -1,13 +1,11 @@
 #pragma once
 
-#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 
 #include "io/gguf.h"
-#include "io/stored_tensors.h"
-#include "models/config.h"
+#include "models/architectures.h"
 
 namespace rondo {
 
@@ -23,19 +21,21 @@ class Checkpoint {
   const io::Gguf* gguf() const { return gguf_ ? &*gguf_ : nullptr; }
   const ModelConfig& config() const { return config_; }
 
-  // The keys are GGUF's names, such as "blk.0.attn_q.weight". Each tensor keeps the name it has in its file.
-  const std::map<std::string, io::StoredTensor, std::less<>>& tensors() const { return tensors_; }
+  // A folder's have GGUF's names, shapes and values, but keep their order of heads and of RoPE's pairs.
+  const NamedTensors& tensors() const { return tensors_; }
   // Null if there is no such tensor.
   const io::StoredTensor* find(std::string_view name) const;
   // What this kind of file would call a tensor.
   std::string name_in_file(std::string_view name) const;
 
  private:
+  void name_folder_tensors();
+
   std::string path_;
   std::optional<io::Gguf> gguf_;
   ModelConfig config_;
   io::StoredTensors files_;  // Keeps the tensors mapped.
-  std::map<std::string, io::StoredTensor, std::less<>> tensors_;
+  NamedTensors tensors_;
 };
 
 }  // namespace rondo

@@ -1,109 +1,165 @@
 #include "models/decoder.h"
 
-#include <algorithm>
 #include <cmath>
-#include <numbers>
 
 #include "base/fail.h"
 
 namespace rondo {
 namespace {
 
-// Waves that fit the original context many times keep their speed, the longest slow down by the whole factor,
-// and those between are blended.
-double scaled(double frequency, const Llama3Scaling& scaling) {
-  const double turns = scaling.original_context * frequency / (2 * std::numbers::pi);
-  if (turns >= scaling.high_frequency_factor) return frequency;
-  const double blend = turns <= scaling.low_frequency_factor
-                           ? 0
-                           : (turns - scaling.low_frequency_factor) /
-                                 (scaling.high_frequency_factor - scaling.low_frequency_factor);
-  return std::lerp(frequency / scaling.factor, frequency, blend);
-}
-
-std::vector<double> rope_frequencies(const ModelConfig& config, Weights& weights) {
-  const int64_t pairs = config.head_width / 2;
-  const std::vector<float> divisors = weights.checkpoint().find("rope_freqs.weight") != nullptr
-                                          ? weights.host_vector("rope_freqs.weight", pairs)
-                                          : std::vector<float>(pairs, 1);
-  std::vector<double> frequencies(pairs);
-  for (int64_t pair = 0; pair < pairs; ++pair) {
-    if (!std::isnormal(divisors[pair])) {
-      fail("{}: rope_freqs.weight holds {}, which cannot divide a frequency", weights.checkpoint().path(),
-           divisors[pair]);
+// GGUF holds some kinds of scaling as tensors. All are read, since none may go unused.
+std::vector<double> rope_frequencies(const RopeConfig& rope, int64_t context, Weights& weights) {
+  const bool is_long = static_cast<double>(context) > rope.original_context;
+  std::vector<double> frequencies = rope.frequencies(context);
+  for (const auto& [name, applies] : {std::pair("rope_freqs.weight", true),
+                                      {"rope_factors_long.weight", is_long},
+                                      {"rope_factors_short.weight", !is_long}}) {
+    if (weights.checkpoint().find(name) == nullptr) continue;
+    const std::vector<float> divisors = weights.host_vector(name, std::ssize(frequencies));
+    for (size_t pair = 0; pair < divisors.size(); ++pair) {
+      if (!std::isnormal(divisors[pair])) {
+        fail("{}: {} holds {}, which cannot divide a frequency", weights.checkpoint().path(), name,
+             divisors[pair]);
+      }
+      if (applies) frequencies[pair] /= divisors[pair];
     }
-    const double frequency =
-        std::pow(config.rope_base, -static_cast<double>(pair) / static_cast<double>(pairs));
-    frequencies[pair] =
-        (config.rope_scaling ? scaled(frequency, *config.rope_scaling) : frequency) / divisors[pair];
   }
   return frequencies;
 }
 
+class Decoder : public Network {
+ public:
+  Decoder(const ModelConfig& config, Weights& weights, DecoderParts parts)
+      : config_(config),
+        parts_(std::move(parts)),
+        embedding_{weights.matrix("token_embd.weight", config.vocabulary, config.width)},
+        output_(config.tied_embeddings ? Linear{embedding_.weight}
+                                       : weights.linear("output", config.vocabulary, config.width, false)) {
+    if (!parts_.output_norm) parts_.output_norm = weights.rms_norm("output_norm", config.width);
+    if (config.rope.width > 0) rope_ = make_rope(config.rope, weights);
+    if (config.sliding_rope) sliding_rope_ = make_rope(*config.sliding_rope, weights);
+  }
+
+  Tensor hidden(const nn::TokenBatch& batch, const nn::KvCache& cache) const override {
+    const Tensor& positions = batch.places.positions;
+    DecoderPass pass = {batch, cache};
+    if (rope_) pass.rotation = (*rope_)(positions);
+    pass.sliding_rotation = sliding_rope_ ? (*sliding_rope_)(positions) : pass.rotation;
+
+    Tensor x = embedding_(batch.tokens);
+    if (config_.embedding_scale != 1) x = x * config_.embedding_scale;
+    if (parts_.positions.weight.defined()) x = x + parts_.positions(positions);
+    for (const DecoderLayer& layer : parts_.layers) {
+      x = layer.mix(x, pass);
+      if (&layer != &parts_.layers.back()) x = layer.feed_forward(x);
+    }
+    return x;
+  }
+
+  Tensor logits(const Tensor& hidden) const override {
+    Tensor y = output_(parts_.output_norm(parts_.layers.back().feed_forward(hidden)));
+    if (config_.logit_divisor != 1) y = y / config_.logit_divisor;
+    return config_.logit_cap > 0 ? tanh(y / config_.logit_cap) * config_.logit_cap : y;
+  }
+
+ private:
+  // Unset until there is a device.
+  std::optional<nn::Rope> make_rope(const RopeConfig& rope, Weights& weights) const {
+    const std::vector<double> frequencies = rope_frequencies(rope, config_.context, weights);
+    if (!weights.device()) return std::nullopt;
+    return nn::Rope(frequencies, config_.context, parts_.layout, *weights.device(), rope.amplitude,
+                    config_.head_width);
+  }
+
+  ModelConfig config_;
+  DecoderParts parts_;
+  Embedding embedding_;
+  Linear output_;
+  std::optional<nn::Rope> rope_, sliding_rope_;
+};
+
 }  // namespace
 
-Tensor Attention::operator()(const Tensor& x, const nn::Rotation& rotate, const nn::TokenBatch& batch,
-                             const nn::KvCache::Layer& cache) const {
-  const Shape heads = {x.size(0), -1, head_width};
-  Tensor q = query(x).reshape(heads);        // [T, H, E]
-  Tensor k = key(x).reshape(heads);          // [T, G, E]
-  const Tensor v = value(x).reshape(heads);  // [T, G, E]
+Tensor Attention::heads(const Tensor& x, const DecoderPass& pass) const {
+  const Shape shape = {x.size(0), -1, head_width};
+  const Tensor queries = query(x).reshape({x.size(0), -1, gated ? 2 * head_width : head_width});
+  Tensor q = queries.slice(2, 0, head_width);  // [T, H, E]
+  Tensor k = key(x).reshape(shape);            // [T, G, E]
+  const Tensor v = value(x).reshape(shape);    // [T, G, E]
   if (query_norm) q = (*query_norm)(q);
   if (key_norm) k = (*key_norm)(k);
-  const float scale = 1 / std::sqrt(static_cast<float>(head_width));
-  return output(cache.attend(rotate(q), rotate(k), v, batch, scale).flatten(1));
-}
-
-Decoder::Decoder(const ModelConfig& config, Weights& weights, std::vector<DecoderLayer> layers,
-                 RopeLayout layout)
-    : embedding_{weights.matrix("token_embd.weight", config.vocabulary, config.width)},
-      layers_(std::move(layers)),
-      output_norm_(weights.rms_norm("output_norm", config.width)),
-      output_(config.tied_embeddings ? Linear{embedding_.weight}
-                                     : weights.linear("output", config.vocabulary, config.width, false)) {
-  const std::vector<double> frequencies = rope_frequencies(config, weights);
-  if (const std::optional<Device>& device = weights.device()) {
-    rope_ = nn::Rope(frequencies, config.context, layout, *device);
+  if (const std::optional<nn::Rotation>& rotate = slides ? pass.sliding_rotation : pass.rotation) {
+    k = (*rotate)(k);
+    q = (*rotate)(q);
   }
+  const Tensor y = pass.cache[layer].attend(q, k, v, pass.batch, scores);
+  return (gated ? y * sigmoid(queries.slice(2, head_width, 2 * head_width)) : y).flatten(1);
 }
 
-Tensor Decoder::hidden(const nn::TokenBatch& batch, const nn::KvCache& cache) const {
-  const nn::Rotation rotate = rope_(batch.places.positions);
-  Tensor x = embedding_(batch.tokens);
-  for (size_t i = 0; i < layers_.size(); ++i) {
-    const DecoderLayer& layer = layers_[i];
-    x = x + layer.attention(layer.attention_norm(x), rotate, batch, cache[i]);
-    if (i + 1 < layers_.size()) x = layer.feed_forward(x);
+Tensor GatedMlp::hidden(const Tensor& x) const {
+  const Tensor u = up(x);
+  const Tensor g = gate(x);
+  if (activation == Activation::ReluSquared) return relu(g) * relu(g) * u;
+  return (activation == Activation::Silu ? silu(g) : gelu(g, Gelu::Tanh)) * u;
+}
+
+std::unique_ptr<Network> make_decoder(const ModelConfig& config, Weights& weights, DecoderParts parts) {
+  return std::make_unique<Decoder>(config, weights, std::move(parts));
+}
+
+Attention LayerReader::attention(AttentionForm form) const {
+  const int64_t queries = config.heads * config.head_width;
+  const int64_t keys = config.kv_heads * config.head_width;
+  Attention attention = {.gated = form.gated,
+                         .slides = config.layer_types[index] == LayerType::SlidingAttention,
+                         .layer = index,
+                         .head_width = config.head_width};
+  if (form.fused) {
+    const Linear all = linear("attn_qkv", queries + 2 * keys, config.width, form.input_bias);
+    attention.query = all.outputs(0, queries);
+    attention.key = all.outputs(queries, keys);
+    attention.value = all.outputs(queries + keys, keys);
+  } else {
+    attention.query = linear("attn_q", form.gated ? 2 * queries : queries, config.width, form.input_bias);
+    attention.key = linear("attn_k", keys, config.width, form.input_bias);
+    attention.value = linear("attn_v", keys, config.width, form.input_bias);
   }
-  return x;
+  attention.output = linear("attn_output", config.width, queries, form.output_bias);
+  if (form.head_norms) {
+    attention.query_norm = norm("attn_q_norm", config.head_width);
+    attention.key_norm = norm("attn_k_norm", config.head_width);
+  }
+  attention.scores.scale = config.attention_scale ? static_cast<float>(*config.attention_scale)
+                                                  : 1 / std::sqrt(static_cast<float>(config.head_width));
+  if (attention.slides && config.sliding_window < config.context)
+    attention.scores.window = config.sliding_window;
+  return attention;
 }
 
-Tensor Decoder::logits(const Tensor& hidden) const {
-  return output_(output_norm_(layers_.back().feed_forward(hidden)));
+GatedMlp LayerReader::mlp(bool bias) const {
+  return {.gate = linear("ffn_gate", config.mlp_width, config.width, bias),
+          .up = linear("ffn_up", config.mlp_width, config.width, bias),
+          .down = linear("ffn_down", config.width, config.mlp_width, bias),
+          .activation = config.activation};
 }
 
-DecoderLayer read_decoder_layer(const ModelConfig& config, Weights& weights, int64_t index,
-                                LayerBiases biases) {
-  const int64_t width = config.width;
-  const int64_t query_width = config.heads * config.head_width;
-  const int64_t kv_width = config.kv_heads * config.head_width;
-  const auto linear = [&](std::string_view name, int64_t outputs, int64_t inputs, bool bias) {
-    return weights.linear(in_layer(index, name), outputs, inputs, bias);
-  };
-  return {
-      .attention_norm = weights.rms_norm(in_layer(index, "attn_norm"), width),
-      .attention = {.query = linear("attn_q", query_width, width, biases.query_key_value),
-                    .key = linear("attn_k", kv_width, width, biases.query_key_value),
-                    .value = linear("attn_v", kv_width, width, biases.query_key_value),
-                    .output = linear("attn_output", width, query_width, biases.attention_output),
-                    .head_width = config.head_width},
-      .mlp_norm = weights.rms_norm(in_layer(index, "ffn_norm"), width),
-      .mlp = {.gate = linear("ffn_gate", config.mlp_width, width, biases.mlp),
-              .up = linear("ffn_up", config.mlp_width, width, biases.mlp),
-              .down = linear("ffn_down", width, config.mlp_width, biases.mlp)},
-  };
+DecoderLayer LayerReader::pre_norm(DecoderLayer::Mixer mixer, DecoderLayer::Mlp mlp,
+                                   std::string_view mlp_norm) const {
+  return {[mixer = std::move(mixer), norm = norm("attn_norm")](const Tensor& x, const DecoderPass& pass) {
+            return x + mixer(norm(x), pass);
+          },
+          [mlp = std::move(mlp), norm = norm(mlp_norm)](const Tensor& x) { return x + mlp(norm(x)); }};
 }
 
-std::string in_layer(int64_t index, std::string_view name) { return fmt::format("blk.{}.{}", index, name); }
+std::vector<DecoderLayer> read_layers(const ModelConfig& config, Weights& weights,
+                                      DecoderLayer (*read)(const LayerReader&)) {
+  std::vector<DecoderLayer> layers(config.layers);
+  for (int64_t i = 0; i < config.layers; ++i) layers[i] = read({config, weights, i});
+  return layers;
+}
+
+RopeLayout llama_rope_layout(const Weights& weights) {
+  return weights.checkpoint().gguf() != nullptr ? RopeLayout::Adjacent : RopeLayout::Halves;
+}
 
 }  // namespace rondo

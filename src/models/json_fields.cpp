@@ -46,6 +46,16 @@ std::vector<const JsonFields::Json*> JsonFields::find_all(const std::string& key
   return values;
 }
 
+JsonFields JsonFields::with_defaults(const JsonFields& defaults) const {
+  Json merged = *defaults.json_;
+  merged.update(*json_);
+  return {std::make_shared<Json>(std::move(merged)), origin_};
+}
+
+JsonFields JsonFields::with_defaults(std::string_view defaults) const {
+  return with_defaults(JsonFields(std::make_shared<Json>(Json::parse(defaults)), origin_));
+}
+
 bool JsonFields::contains(const std::string& key) const { return json_->contains(key); }
 
 bool JsonFields::is_list(const std::string& key) const { return contains(key) && json_->at(key).is_array(); }
@@ -81,6 +91,12 @@ std::vector<int64_t> JsonFields::integers(const std::string& key) const {
   for (const Json* value : find_all(key, &Json::is_number_integer, "integers")) {
     values.push_back(value->get<int64_t>());
   }
+  return values;
+}
+
+std::vector<double> JsonFields::numbers(const std::string& key) const {
+  std::vector<double> values;
+  for (const Json* value : find_all(key, &Json::is_number, "numbers")) values.push_back(value->get<double>());
   return values;
 }
 

@@ -5,6 +5,7 @@
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace rondo {
@@ -19,6 +20,10 @@ class JsonFields {
 
   const std::string& origin() const { return origin_; }
 
+  // With the fields that it lacks taken from another object, or from the text of one.
+  JsonFields with_defaults(const JsonFields& defaults) const;
+  JsonFields with_defaults(std::string_view defaults) const;
+
   bool contains(const std::string& key) const;  // Even as null.
   bool is_list(const std::string& key) const;
 
@@ -30,6 +35,7 @@ class JsonFields {
 
   // A single value counts as a list of one.
   std::vector<int64_t> integers(const std::string& key) const;
+  std::vector<double> numbers(const std::string& key) const;
   std::vector<std::string> strings(const std::string& key) const;
   std::vector<JsonFields> objects(const std::string& key) const;
 

@@ -1,20 +1,41 @@
-#include "models/architectures.h"
+// Llama 1 to 3, Mistral, and the models built like them.
 #include "models/decoder.h"
 
 namespace rondo {
+namespace {
 
-// Llama 1 to 3, Mistral, and the models built like them.
-std::unique_ptr<Network> build_llama(const ModelConfig& config, Weights& weights) {
-  const LayerBiases biases = {.query_key_value = config.attention_bias,
-                              .attention_output = config.attention_bias,
-                              .mlp = config.mlp_bias};
-  std::vector<DecoderLayer> layers(config.layers);
-  for (int64_t i = 0; i < config.layers; ++i) layers[i] = read_decoder_layer(config, weights, i, biases);
-
-  // Conversion to GGUF reorders the rows of each query and key head, so that its pairs are neighbours.
-  const RopeLayout layout =
-      weights.checkpoint().gguf() != nullptr ? RopeLayout::Adjacent : RopeLayout::Halves;
-  return std::make_unique<Decoder>(config, weights, std::move(layers), layout);
+// Only GGUF's `llama` can have a window, since that is also what it calls Mistral.
+void configure_llama(const Settings& settings, ModelConfig& config) {
+  if (settings.json() == nullptr) assume_sliding_period(settings, config, 0);
 }
+
+DecoderLayer llama_layer(const LayerReader& layer) {
+  const bool bias = layer.config.attention_bias;
+  return layer.pre_norm(layer.attention({.input_bias = bias, .output_bias = bias}),
+                        layer.mlp(layer.config.mlp_bias));
+}
+
+std::unique_ptr<Network> build_llama(const ModelConfig& config, Weights& weights) {
+  return make_decoder(config, weights,
+                      {read_layers(config, weights, llama_layer), llama_rope_layout(weights)});
+}
+
+}  // namespace
+
+const Architecture kLlama = {
+    .gguf_names = {"llama"},
+    .model_types = {"llama"},
+    .configure = configure_llama,
+    .build = build_llama,
+};
+
+const Architecture kMistral = {
+    .gguf_names = {"llama"},
+    .model_types = {"mistral"},
+    .defaults = R"({"sliding_window": 4096})",
+    .configure = [](const Settings& settings,
+                    ModelConfig& config) { assume_sliding_period(settings, config, 0); },
+    .build = build_llama,
+};
 
 }  // namespace rondo

@@ -23,8 +23,27 @@ std::string in_units(int64_t bytes) {
 
 // A generous estimate for the largest batch, and for one row of logits.
 int64_t activation_bytes(const ModelConfig& config) {
-  const int64_t width = std::max(config.width, config.heads * config.head_width);
-  return byte_size(DType::F32, kMaxBatchTokens * (6 * width + 2 * config.mlp_width) + 4 * config.vocabulary);
+  const int64_t width =
+      std::max({config.width, config.heads * config.head_width, 2 * config.convolved_width});
+  const ExpertsConfig& experts = config.experts;
+  const int64_t expert_rows = kMaxBatchTokens * experts.used + Choice::kMaxRows * experts.count;
+  return byte_size(DType::F32, kMaxBatchTokens * (6 * width + 2 * config.mlp_width) + 4 * config.vocabulary +
+                                   expert_rows * (2 * config.width + experts.width));
+}
+
+nn::KvCache::Sizes cache_sizes(const ModelConfig& config, int64_t context) {
+  // How far back a prompt may leave the cached sequence, and still reuse it. The delta rule cannot go back.
+  constexpr int64_t kRewindableTokens = 2048;
+  const DeltaRuleConfig& rule = config.delta_rule;
+  nn::KvCache::Sizes sizes = {
+      .pages = ceil_div(context, kPageSize),
+      .kv_heads = config.kv_heads,
+      .head_width = config.head_width,
+      .history = {std::min(context, (rule.key_heads > 0 ? kMaxBatchTokens : kRewindableTokens) + config.taps),
+                  config.convolved_width},
+      .state = {rule.value_heads, rule.value_width, rule.key_width}};
+  for (int64_t layer = 0; layer < config.layers; ++layer) sizes.attends.push_back(config.attends(layer));
+  return sizes;
 }
 
 // One buffer holds the keys, or the values, of a layer.
@@ -40,18 +59,19 @@ void check_context(int64_t context, const ModelConfig& config, const Device& dev
     fail("the context is {} tokens, but must be from 1 to {} for this model on {}", context, longest,
          device.info().name);
   }
-  if (config.sliding_window > 0 && context > config.sliding_window) {
-    fail("a context of {} tokens needs the model's sliding window, which is not supported; use at most {}",
-         context, config.sliding_window);
+  if (config.learned_positions > 0 && context > config.learned_positions) {
+    fail("the context is {} tokens, but the model has learned only {} positions", context,
+         config.learned_positions);
   }
 }
 
 int64_t default_context(const ModelConfig& config, const Device& device, int64_t spare_bytes) {
+  const nn::KvCache::Sizes largest = cache_sizes(config, kDefaultContextLimit);
   // Free memory is an estimate, and other programs need some too.
-  const int64_t fitting = spare_bytes / 10 * 8 / cache_bytes_per_token(config) / kPageSize * kPageSize;
-  const int64_t context = std::min({config.context, kDefaultContextLimit, longest_context(config, device),
-                                    std::max(fitting, kMinDefaultContext)});
-  return config.sliding_window > 0 ? std::min(context, config.sliding_window) : context;
+  const int64_t pages =
+      (spare_bytes / 10 * 8 - largest.recurrent_bytes()) / std::max<int64_t>(largest.page_bytes(), 1);
+  return std::min({config.context, kDefaultContextLimit, longest_context(config, device),
+                   std::max(std::min(pages, largest.pages) * kPageSize, kMinDefaultContext)});
 }
 
 int64_t fit_context(const ModelConfig& config, const Device& device, int64_t weight_bytes,
@@ -61,7 +81,7 @@ int64_t fit_context(const ModelConfig& config, const Device& device, int64_t wei
   const int64_t context = requested ? *requested : default_context(config, device, free_bytes - fixed_bytes);
   check_context(context, config, device);
 
-  const int64_t cache_bytes = round_up(context, kPageSize) * cache_bytes_per_token(config);
+  const int64_t cache_bytes = cache_sizes(config, context).bytes();
   if (fixed_bytes + cache_bytes > free_bytes) {
     fail(
         "the model needs {} of memory, but {} has {} free (weights take {}, and a context of {} tokens {}); "
@@ -74,13 +94,21 @@ int64_t fit_context(const ModelConfig& config, const Device& device, int64_t wei
 
 }  // namespace
 
-int64_t cache_bytes_per_token(const ModelConfig& config) {
-  return 2 * config.layers * nn::KvCache::slot_bytes(config.kv_heads, config.head_width);
+int64_t cache_bytes_read(const ModelConfig& config, int64_t depth) {
+  const int64_t slot = 2 * nn::KvCache::slot_bytes(config.kv_heads, config.head_width);
+  const int64_t recurrent = config.taps * config.convolved_width + numel(cache_sizes(config, 1).state);
+  int64_t bytes = 0;
+  for (int64_t layer = 0; layer < config.layers; ++layer) {
+    const bool slides = config.layer_types[layer] == LayerType::SlidingAttention && config.sliding_window > 0;
+    bytes += config.attends(layer) ? slot * (slides ? std::min(depth, config.sliding_window) : depth)
+                                   : byte_size(DType::F32, recurrent);
+  }
+  return bytes;
 }
 
 LoadedModel load_model(const Checkpoint& checkpoint, const LoadOptions& options) {
   const ModelConfig& config = checkpoint.config();
-  const Architecture& architecture = find_architecture(config.architecture, checkpoint.path());
+  const Architecture& architecture = *config.definition;
   Weights weights(checkpoint, options.quantize);
   architecture.build(config, weights);
   weights.require_all_used();
@@ -96,8 +124,7 @@ LoadedModel load_model(const Checkpoint& checkpoint, const LoadOptions& options)
       .device = device,
       .context = fitted.context,
       .network = architecture.build(fitted, weights),
-      .cache = nn::KvCache(config.layers, ceil_div(fitted.context, kPageSize), config.kv_heads,
-                           config.head_width, device),
+      .cache = nn::KvCache(cache_sizes(config, fitted.context), device),
       .weight_bytes = weight_bytes,
       .weight_bytes_per_token = weights.bytes_read_per_token(),
   };

@@ -25,7 +25,7 @@ struct LoadedModel {
 // Throws before any weight is read if the files are inconsistent or the model does not fit the device.
 LoadedModel load_model(const Checkpoint& checkpoint, const LoadOptions& options);
 
-// What one token takes in the KV cache, over all layers.
-int64_t cache_bytes_per_token(const ModelConfig& config);
+// What a token reads of the KV cache after `depth` others.
+int64_t cache_bytes_read(const ModelConfig& config, int64_t depth);
 
 }  // namespace rondo

@@ -7,6 +7,7 @@
 #include "base/formats.h"
 #include "base/memory.h"
 #include "base/parallel.h"
+#include "models/tensor_views.h"
 #include "plan/backend.h"
 
 namespace rondo {
@@ -15,27 +16,48 @@ namespace {
 constexpr std::string_view kEmbedding = "token_embd.weight";
 constexpr std::string_view kOutput = "output.weight";
 
+int64_t stored_bytes(const io::StoredTensor& stored) { return byte_size(stored.type, numel(stored.shape)); }
+
 // Only one piece for each thread is ever held in f32.
 void convert(const io::StoredTensor& stored, DType type, std::span<std::byte> converted) {
-  constexpr int64_t kPiece = 32 * kKiB;  // Values: whole blocks of any format.
+  const int64_t columns = stored.shape.back();
+  const int64_t piece = ceil_div(32 * kKiB, columns) * columns;  // Values.
   const int64_t count = numel(stored.shape);
-  parallel_for(ceil_div(count, kPiece), [&](int64_t piece) {
-    const int64_t first = piece * kPiece;
-    const int64_t size = std::min(kPiece, count - first);
+  parallel_for(ceil_div(count, piece), [&](int64_t i) {
+    const int64_t first = i * piece;
+    const int64_t size = std::min(piece, count - first);
+    std::vector<std::byte> bytes(byte_size(stored.type, size));
     std::vector<float> values(size);
-    dequantize(stored.type, stored.bytes.subspan(byte_size(stored.type, first), byte_size(stored.type, size)),
-               values);
+    stored.read_rows(first / columns, bytes);
+    dequantize(stored.type, bytes, values);
     quantize(type, values, converted.subspan(byte_size(type, first), byte_size(type, size)));
   });
 }
 
+// A stack's matrices lie one below the other.
+Shape device_shape(const Shape& shape) {
+  return shape.size() == 3 ? Shape{shape[0] * shape[1], shape[2]} : shape;
+}
+
+int64_t bytes_on(const Device& device, DType type, const Shape& shape) {
+  const int64_t count = numel(shape);
+  return is_quantized(type) ? device.backend().weight_bytes(type, count / shape.back(), shape.back())
+                            : byte_size(type, count);
+}
+
 Tensor upload_as(const io::StoredTensor& stored, DType type, const Device& device) {
-  if (type == stored.type) return Tensor::from_weights(type, stored.shape, stored.bytes, device);
-  const int64_t size = byte_size(type, numel(stored.shape));
+  const Shape shape = device_shape(stored.shape);
+  if (type == stored.type && !stored.unpack_row)
+    return Tensor::from_weights(type, shape, stored.bytes, device);
+  const int64_t size = byte_size(type, numel(shape));
   const Pages memory(size);
   const std::span converted(memory.data(), size);
-  convert(stored, type, converted);
-  return Tensor::from_weights(type, stored.shape, converted, device);
+  if (type == stored.type) {
+    stored.read_rows(0, converted);
+  } else {
+    convert(stored, type, converted);
+  }
+  return Tensor::from_weights(type, shape, converted, device);
 }
 
 }  // namespace
@@ -59,7 +81,7 @@ Weights::Request& Weights::request(const std::string& name, const Shape& shape) 
     fail("{}: the tensor {} has type {}, which is no type for weights", checkpoint_.path(), stored->name,
          rondo::name(stored->type));
   }
-  return requests_.try_emplace(name, Request{stored}).first->second;
+  return requests_.try_emplace(name, Request{*stored}).first->second;
 }
 
 DType Weights::matrix_type(const std::string& name, const io::StoredTensor& stored) const {
@@ -73,20 +95,33 @@ DType Weights::matrix_type(const std::string& name, const io::StoredTensor& stor
 
 Tensor Weights::matrix(const std::string& name, int64_t rows, int64_t columns) {
   Request& matrix = request(name, {rows, columns});
-  matrix.type = matrix_type(name, *matrix.stored);
+  matrix.type = matrix_type(name, matrix.stored);
   return matrix.tensor;
 }
 
-Tensor Weights::vector(const std::string& name, int64_t size) {
-  Request& vector = request(name, {size});
-  vector.type = DType::F32;
-  return vector.tensor;
+MatrixStack Weights::stack(const std::string& name, int64_t height, int64_t rows, int64_t columns) {
+  Request& stack = request(name, {height, rows, columns});
+  stack.type = matrix_type(name, stack.stored);
+  stack.is_stack = true;
+  return {stack.tensor, height};
+}
+
+Tensor Weights::floats(const std::string& name, const Shape& shape) {
+  Request& floats = request(name, shape);
+  floats.type = DType::F32;
+  return floats.tensor;
+}
+
+Tensor Weights::columns(const std::string& name, int64_t rows, int64_t columns) {
+  Request& matrix = request(name, {rows, columns});
+  if (!matrix.type) matrix.stored = transposed(matrix.stored);
+  matrix.type = DType::F32;
+  return matrix.tensor;
 }
 
 std::vector<float> Weights::host_vector(const std::string& name, int64_t size) {
-  const io::StoredTensor& stored = *request(name, {size}).stored;
   std::vector<float> values(size);
-  dequantize(stored.type, stored.bytes, values);
+  convert(request(name, {size}).stored, DType::F32, std::as_writable_bytes(std::span(values)));
   return values;
 }
 
@@ -99,9 +134,21 @@ RmsNorm Weights::rms_norm(const std::string& name, int64_t width) {
   return {vector(name + ".weight", width), static_cast<float>(checkpoint_.config().norm_epsilon)};
 }
 
+LayerNorm Weights::layer_norm(const std::string& name, int64_t width) {
+  const RmsNorm scaling = rms_norm(name, width);
+  return {scaling.weight, vector(name + ".bias", width), scaling.epsilon};
+}
+
+void Weights::leave_unused(const std::string& prefix) {
+  const NamedTensors& tensors = checkpoint_.tensors();
+  for (auto next = tensors.lower_bound(prefix); next != tensors.end() && next->first.starts_with(prefix);
+       ++next)
+    unused_.insert(next->first);
+}
+
 void Weights::require_all_used() const {
   for (const auto& [name, stored] : checkpoint_.tensors()) {
-    if (requests_.contains(name)) continue;
+    if (requests_.contains(name) || unused_.contains(name)) continue;
     fail("{}: the tensor {} has no place in a {} model of this configuration", checkpoint_.path(),
          stored.name, checkpoint_.config().architecture);
   }
@@ -111,9 +158,13 @@ int64_t Weights::device_bytes(const Device& device) const {
   int64_t bytes = 0;
   for (const auto& [name, request] : requests_) {
     if (!request.type) continue;
-    const Shape& shape = request.stored->shape;
-    bytes += is_quantized(*request.type) ? device.backend().weight_bytes(*request.type, shape[0], shape[1])
-                                         : byte_size(*request.type, numel(shape));
+    const int64_t size = bytes_on(device, *request.type, request.stored.shape);
+    const int64_t limit = device.backend().target().max_buffer_bytes;
+    if (request.is_stack && size > limit) {
+      fail("{}: the experts of {} take {} bytes, but the largest buffer of {} holds {}", checkpoint_.path(),
+           name, size, device.info().name, limit);
+    }
+    bytes += size;
   }
   return bytes;
 }
@@ -121,8 +172,11 @@ int64_t Weights::device_bytes(const Device& device) const {
 int64_t Weights::bytes_read_per_token() const {
   int64_t bytes = 0;
   for (const auto& [name, request] : requests_) {
-    const bool looked_up = name == kEmbedding && !checkpoint_.config().tied_embeddings;
-    if (request.type && !looked_up) bytes += byte_size(*request.type, numel(request.stored->shape));
+    const ModelConfig& config = checkpoint_.config();
+    if (!request.type || name == "position_embd.weight" || (name == kEmbedding && !config.tied_embeddings))
+      continue;
+    const int64_t size = byte_size(*request.type, numel(request.stored.shape));
+    bytes += request.is_stack ? size / config.experts.count * config.experts.used : size;
   }
   return bytes;
 }
@@ -132,15 +186,15 @@ void Weights::upload(const Device& device, const std::function<void(int64_t, int
   int64_t total = 0;
   for (auto& [name, request] : requests_) {
     queue.push_back(&request);
-    total += std::ssize(request.stored->bytes);
+    total += stored_bytes(request.stored);
   }
   // In the order of the files, which suits a disk's read-ahead.
-  std::ranges::sort(queue, {}, [](const Request* request) { return request->stored->bytes.data(); });
+  std::ranges::sort(queue, {}, [](const Request* request) { return request->stored.bytes.data(); });
 
   int64_t loaded = 0;
   for (Request* request : queue) {
-    if (request->type) request->tensor = upload_as(*request->stored, *request->type, device);
-    loaded += std::ssize(request->stored->bytes);
+    if (request->type) request->tensor = upload_as(request->stored, *request->type, device);
+    loaded += stored_bytes(request->stored);
     if (progress) progress(loaded, total);
   }
   device_ = device;

@@ -4,11 +4,13 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "models/checkpoint.h"
 #include "models/layers.h"
+#include "tensor/inference.h"
 
 namespace rondo {
 
@@ -24,29 +26,37 @@ class Weights {
   // Unset until upload().
   const std::optional<Device>& device() const { return device_; }
 
-  // These throw if the tensor is missing or has another shape. Vectors become f32.
+  // These throw if the tensor is missing or has another shape. Only the first two keep their format; the rest
+  // become f32.
   Tensor matrix(const std::string& name, int64_t rows, int64_t columns);
-  Tensor vector(const std::string& name, int64_t size);
+  MatrixStack stack(const std::string& name, int64_t height, int64_t rows, int64_t columns);
+  Tensor floats(const std::string& name, const Shape& shape);
+  Tensor vector(const std::string& name, int64_t size) { return floats(name, {size}); }
+  Tensor columns(const std::string& name, int64_t rows, int64_t columns);  // The transpose.
   std::vector<float> host_vector(const std::string& name, int64_t size);
 
   // From NAME.weight and NAME.bias. A GGUF file has no setting for biases, so there, one that is present
   // counts.
   Linear linear(const std::string& name, int64_t outputs, int64_t inputs, bool bias);
   RmsNorm rms_norm(const std::string& name, int64_t width);
+  LayerNorm layer_norm(const std::string& name, int64_t width);
 
+  // The tensors whose names start this way are not needed.
+  void leave_unused(const std::string& prefix);
   // Throws if the files hold a tensor that nothing asked for: leaving it out would give wrong answers.
   void require_all_used() const;
 
   // What upload() will allocate.
   int64_t device_bytes(const Device& device) const;
-  // All but an embedding that is only looked up, in the layout of a file.
+  // All but the tables that are only looked up and the experts that are not chosen, in the layout of a file.
   int64_t bytes_read_per_token() const;
 
   void upload(const Device& device, const std::function<void(int64_t, int64_t)>& progress);
 
  private:
   struct Request {
-    const io::StoredTensor* stored = nullptr;
+    io::StoredTensor stored;
+    bool is_stack = false;
     std::optional<DType> type;  // On the device; unset for what stays on the host.
     Tensor tensor;
   };
@@ -58,6 +68,7 @@ class Weights {
   std::optional<DType> quantize_;
   std::optional<Device> device_;
   std::map<std::string, Request> requests_;
+  std::set<std::string> unused_;
 };
 
 }  // namespace rondo

@@ -11,9 +11,14 @@ namespace rondo::nn {
 struct Rotation {
   Tensor cos, sin;  // [tokens, 1, head_width / 2].
   RopeLayout layout = RopeLayout::Halves;
+  // Defined if only part of a head turns: i32 [head_width], the other of each value's pair. There is then an
+  // angle for each value.
+  Tensor partners;
 
   // x [tokens, heads, head_width].
-  Tensor operator()(const Tensor& x) const { return rope(x, cos, sin, layout); }
+  Tensor operator()(const Tensor& x) const {
+    return partners.defined() ? x * cos + index_select(x, 2, partners) * sin : rope(x, cos, sin, layout);
+  }
 };
 
 // Rotary position embedding. An f32 angle is off by 0.004 at position 100,000, and a table of every position
@@ -22,8 +27,10 @@ struct Rotation {
 class Rope {
  public:
   Rope() = default;
-  // One frequency for each pair, in radians a token, for positions below `context`.
-  Rope(std::span<const double> frequencies, int64_t context, RopeLayout layout, const Device& device);
+  // One frequency for each pair, in radians a token, for positions below `context`. What turns is multiplied
+  // by `amplitude`. Heads may be wider than the pairs.
+  Rope(std::span<const double> frequencies, int64_t context, RopeLayout layout, const Device& device,
+       double amplitude = 1, int64_t head_width = 0);
 
   // positions is i32 [tokens]. A negative one gives zeros.
   Rotation operator()(const Tensor& positions) const;
@@ -32,6 +39,7 @@ class Rope {
   int fine_bits_ = 0;
   Tensor fine_, coarse_;  // [positions, 2, pairs]: cosines, then sines.
   RopeLayout layout_ = RopeLayout::Halves;
+  Tensor partners_;
 };
 
 }  // namespace rondo::nn

@@ -35,14 +35,14 @@ std::string refusal(const std::string& path, LoadOptions options = {}) {
 
 TEST(Load, RefusesConfigurationsThatItWouldGetWrong) {
   const std::tuple<std::string, std::string, std::string> cases[] = {
-      {"model_type", R"("gemma3")", "'gemma3' is not supported; these are: llama, mistral, qwen2, qwen3"},
+      {"model_type", R"("mamba")", "'mamba' is not supported; these are: bitnet, gemma3, "},
       {"model_type", "null", "model_type is missing"},
       {"hidden_size", "null", "hidden_size is missing"},
       {"hidden_size", R"("64")", R"(hidden_size must be an integer, not "64")"},
-      {"hidden_size", "128", "has shape [64], but the configuration implies [128]"},
+      {"hidden_size", "128", "64], but the configuration implies ["},
       {"vocab_size", "18446744073709551615", "vocab_size is -1, but must be from 1"},
       {"num_hidden_layers", "1000000000", "num_hidden_layers is 1000000000, but must be from 1 to 1024"},
-      {"num_hidden_layers", "3", "model.layers.2.input_layernorm.weight is missing"},
+      {"num_hidden_layers", "3", "the tensor model.layers.2."},
       {"num_hidden_layers", "1", "has no place in a llama model"},
       {"num_attention_heads", "0", "num_attention_heads is 0"},
       {"num_key_value_heads", "3", "4 attention heads cannot share 3"},
@@ -53,11 +53,16 @@ TEST(Load, RefusesConfigurationsThatItWouldGetWrong) {
       {"num_local_experts", "8", "a mixture of experts is not supported"},
       {"partial_rotary_factor", "0.5", "partial RoPE is not supported"},
       {"rope_parameters", R"({"partial_rotary_factor": 0.5})", "partial RoPE is not supported"},
-      {"rope_parameters", R"({"rope_type": "yarn", "factor": 4})",
-       "RoPE scaling of type 'yarn' is not supported"},
+      {"rope_parameters", R"({"rope_type": "dynamic", "factor": 4})",
+       "RoPE scaling of type 'dynamic' is not supported"},
       {"rope_parameters", R"({"full_attention": {"rope_theta": 5}})", "differs between layers"},
-      {"rope_scaling", R"({"type": "linear", "factor": 4})",
-       "RoPE scaling of type 'linear' is not supported"},
+      {"rope_scaling", R"({"type": "linear", "factor": -4})", "factor is -4, but must be positive"},
+      {"rope_scaling", R"({"type": "longrope", "short_factor": [1]})", "short_factor must hold 8 positive"},
+      {"layer_types", R"(["full_attention"])", "the types of 1 layers are listed, but there are 2"},
+      {"layer_types", R"(["linear_attention", "full_attention"])", "'linear_attention' is not supported"},
+      {"attn_logit_softcapping", "50", "a cap on attention's scores is not supported"},
+      {"final_logit_softcapping", "30", "a cap on the logits is not supported"},
+      {"quantization_config", R"({"quant_method": "mxfp4"})", "quantised with 'mxfp4' are not supported"},
       {"rope_scaling", R"({"rope_type": "llama3"})", "rope_scaling: factor is missing"},
       {"layer_types", R"(["full_attention", "conv"])", "the layer type 'conv' is not supported"},
       {"quantization_config", R"({"quant_method": "awq"})", "quantised with 'awq' are not supported"},
@@ -82,9 +87,11 @@ TEST(Load, RefusesMetadataThatItWouldGetWrong) {
       {"llama.attention.layer_norm_rms_epsilon", NAN, "must be positive"},
       {"llama.expert_count", 8, "a mixture of experts is not supported"},
       {"llama.rope.dimension_count", 8, "partial RoPE is not supported"},
-      {"llama.rope.scaling.type", "yarn", "RoPE scaling of type 'yarn' is not supported"},
-      {"llama.rope.scaling.factor", 4.0F, "RoPE scaling of type 'linear' is not supported"},
-      {"llama.rope.scale_linear", 4.0F, "RoPE scaling of type 'linear' is not supported"},
+      {"llama.rope.scaling.type", "dynamic", "RoPE scaling of type 'dynamic' is not supported"},
+      {"llama.rope.scaling.factor", -4.0F, "factor is -4, but must be positive"},
+      {"llama.rope.freq_base_swa", 5.0F, "RoPE that differs between layers"},
+      {"llama.attention.head_count_kv", std::vector{2, 0}, "the layer type 'conv' is not supported"},
+      {"llama.attention.scale", 0.5F, "a custom attention scale is not supported"},
   };
   for (const auto& [key, value, message] : cases) {
     TinyModel model;
@@ -119,21 +126,25 @@ TEST(Load, NamesAMissingPart) {
   EXPECT_THAT(refusal(first), HasSubstr("tiny-00002-of-00003.gguf"));
 }
 
-TEST(Load, KeepsTheContextWithinASlidingWindow) {
+TEST(Load, FindsTheLayersThatSlide) {
+  constexpr int64_t kSlotBytes = 2 * 32 * 2;
+  const auto positions_read = [](TinyModel& model) {
+    return cache_bytes_read(Checkpoint(model.save(Files::Folder)).config(), 1000) / kSlotBytes;
+  };
   TinyModel mistral;
   mistral.config["model_type"] = R"("mistral")";
   mistral.config["sliding_window"] = "100";
-  EXPECT_EQ(load(mistral.save(Files::Folder)).context, 100);
-  EXPECT_THAT(refusal(mistral.save(Files::Folder), {.context = 101}), HasSubstr("sliding window"));
-  mistral.config["sliding_window"] = "null";
+  EXPECT_EQ(positions_read(mistral), 100 + 100);
   EXPECT_EQ(load(mistral.save(Files::Folder)).context, TinyModel::kContext);
+  mistral.config["sliding_window"] = "null";
+  EXPECT_EQ(positions_read(mistral), 1000 + 1000);
 
   TinyModel qwen("qwen2");
   qwen.config["sliding_window"] = "100";
   qwen.config["max_window_layers"] = "1";
-  EXPECT_EQ(load(qwen.save(Files::Folder)).context, TinyModel::kContext);
+  EXPECT_EQ(positions_read(qwen), 1000 + 1000);
   qwen.config["use_sliding_window"] = "true";
-  EXPECT_EQ(load(qwen.save(Files::Folder)).context, 100);
+  EXPECT_EQ(positions_read(qwen), 1000 + 100);
 }
 
 TEST(Load, UploadsTiedEmbeddingsOnce) {

@@ -1,6 +1,8 @@
 """Random models in the layout of transformers, and checks of Rondo's answers against its f32 logits."""
 
+import copy
 import json
+import re
 from pydoc_data.topics import topics
 
 import torch
@@ -38,19 +40,30 @@ def save_tokenizer(folder, size):
 
 
 def save_random_model(folder, model_type, *, dtype=torch.float32, max_shard_size="50GB", **settings):
-    """Returns the model in f32. Norms and biases are random too, and no token ends a turn."""
+    """Returns the model in f32. Norms and biases are random too, and no token ends a turn.
+
+    A setting of None removes that of TINY.
+    """
     torch.manual_seed(0)
+    settings = {key: value for key, value in (TINY | settings).items() if value is not None}
     config = transformers.AutoConfig.for_model(
-        model_type, **TINY | settings, bos_token_id=0, eos_token_id=None
+        model_type, **copy.deepcopy(settings), bos_token_id=0, eos_token_id=None, pad_token_id=None
     )
     model = transformers.AutoModelForCausalLM.from_config(config)
     with torch.no_grad():
         for name, parameter in model.named_parameters():
-            if "norm" in name:
-                parameter.uniform_(0.5, 1.5)
+            if "norm" in name or re.search(r"ln_.\.weight", name):
+                # These two add 1 to most of their norms' weights.
+                shifted = model_type in ("gemma3_text", "qwen3_5_text") and "linear_attn" not in name
+                parameter.uniform_(0.5 - shifted, 1.5 - shifted)
+            elif "A_log" in name:
+                parameter.uniform_(-4, 0)
             else:
                 # Large enough for attention to be selective, so that a wrong position shows.
-                parameter.normal_(std=1.5 * parameter.shape[-1] ** -0.5 if parameter.dim() == 2 else 0.5)
+                parameter.normal_(std=1.5 * parameter.shape[-1] ** -0.5 if parameter.dim() >= 2 else 0.5)
+        for name, buffer in model.named_buffers():
+            if "expert_bias" in name:
+                buffer.normal_(std=0.2)
     model.to(dtype).save_pretrained(folder, max_shard_size=max_shard_size)
     save_tokenizer(folder, TINY["vocab_size"])
     return load_reference(folder)

@@ -8,6 +8,7 @@ import os
 
 import pytest
 import torch
+from model_architectures import ARCHITECTURES
 from model_oracle import (
     PROSE,
     answer,
@@ -74,6 +75,15 @@ def wide_model(request, gpu, tmp_path_factory):
 def test_wide_model_matches_transformers(rondo, gpu, wide_model, characters):
     folder, reference = wide_model
     assert_matches(reference, answer(rondo, folder, PROSE[:characters], "--raw", "-n", 32, *GREEDY, *gpu), 32)
+
+
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_every_architecture_matches_transformers(rondo, gpu, tmp_path, name):
+    model_type, settings = ARCHITECTURES[name]
+    reference = save_random_model(tmp_path, model_type, **settings)
+    for characters in (200, 1500):
+        result = answer(rondo, tmp_path, PROSE[:characters], "--raw", "-n", 24, *GREEDY, *gpu)
+        assert_matches(reference, result, 24)
 
 
 def test_wide_perplexity_matches_transformers(rondo, gpu, wide_model, tmp_path):

@@ -172,10 +172,14 @@ def run_llama_cpp(llama_cpp, tool, *arguments):
     return output
 
 
-def llama_cpp_perplexity(llama_cpp, model, text_file, context):
+def llama_cpp_perplexity(llama_cpp, model, text_file, context, *more):
     options = ("-c", context, "-b", context, "--device", "none", "--no-escape", "--no-warmup")
-    output = run_llama_cpp(llama_cpp, "llama-perplexity", "-m", model, "-f", text_file, *options)
-    return float(re.search(r"Final estimate: PPL = ([\d.]+)", output)[1])
+    # It logs from another thread, and on a busy machine may exit before the last lines are out.
+    for _ in range(5):
+        output = run_llama_cpp(llama_cpp, "llama-perplexity", "-m", model, "-f", text_file, *options, *more)
+        if estimate := re.search(r"Final estimate: PPL = ([\d.]+)", output):
+            return float(estimate[1])
+    pytest.fail(output)
 
 
 @pytest.mark.parametrize("name", ["llama3", "qwen2", "qwen3"])

@@ -1,0 +1,34 @@
+// Phi-3 and Phi-4: Llama with one matrix for the query, key and value, and one for the gate and up.
+#include "models/decoder.h"
+
+namespace rondo {
+namespace {
+
+DecoderLayer phi3_layer(const LayerReader& layer) {
+  const int64_t width = layer.config.width;
+  const int64_t inner = layer.config.mlp_width;
+  const Linear both = layer.linear("ffn_up", 2 * inner, width);
+  return layer.pre_norm(
+      layer.attention({.fused = true}),
+      GatedMlp{both.outputs(0, inner), both.outputs(inner, inner), layer.linear("ffn_down", width, inner)});
+}
+
+std::unique_ptr<Network> build_phi3(const ModelConfig& config, Weights& weights) {
+  return make_decoder(config, weights, {read_layers(config, weights, phi3_layer)});
+}
+
+}  // namespace
+
+const Architecture kPhi3 = {
+    .gguf_names = {"phi3"},
+    .model_types = {"phi3"},
+    .defaults = R"({"rms_norm_eps": 1e-5, "max_position_embeddings": 4096,
+                    "original_max_position_embeddings": 4096})",
+    .partial_rope = true,
+    .configure = [](const Settings& settings,
+                    ModelConfig& config) { assume_sliding_period(settings, config, 0); },
+    .tensor_names = {{"attn_qkv.", "self_attn.qkv_proj."}, {"ffn_up.", "mlp.gate_up_proj."}},
+    .build = build_phi3,
+};
+
+}  // namespace rondo

@@ -1,0 +1,92 @@
+#include "nn/delta_rule.h"
+
+#include <cmath>
+#include <numeric>
+
+#include "rondo/ops.h"
+#include "rondo/scan.h"
+
+namespace rondo::nn {
+namespace {
+
+constexpr int64_t kLongestChunk = 64;
+
+Tensor unit_length(const Tensor& x) { return x * rsqrt(sum(x * x, -1, true) + 1e-6); }
+
+Tensor flipped(const Tensor& x) { return x.transpose(-1, -2); }
+
+// Each row of the state is updated and read on its own, so all of this is one pass over it.
+Tensor delta_rule_step(const DeltaRuleInputs& in, const Tensor& starts, Tensor& s) {
+  const auto across = [&](const Tensor& x) { return x.reshape({s.size(0), 1, -1}).expand(s.shape()); };
+  const Tensor k = unit_length(across(in.key));
+  // The decayed state has two uses, and as a value of its own would be stored.
+  const Tensor decay = exp(in.log_decay).reshape({-1, 1, 1});
+  const Tensor recalled = where(starts, 0, sum(s * k, 2, true) * decay);
+  const Tensor error = in.value.reshape({s.size(0), -1, 1}) - recalled;
+  s = where(starts, 0, s * decay) + k * (error * across(in.strength));
+  return sum(s * unit_length(across(in.query)), 2).unsqueeze(0);
+}
+
+// The inverse of I + A, for A [..., C, C] of which only the part below the diagonal counts. Inverted blocks
+// on the diagonal double in size; a power series would overflow when keys repeat.
+Tensor unit_lower_inverse(const Tensor& a, const Tensor& row, const Tensor& column) {
+  const auto joining = [&](int64_t size) {
+    const Tensor differing = row ^ column;
+    return where((row > column) & (differing >= size) & (differing < 2 * size), a, 0);
+  };
+  Tensor inverse = (row == column).to(DType::F32) - joining(1);
+  for (int64_t size = 2; size < a.size(-1); size *= 2)
+    inverse = inverse - matmul(matmul(inverse, joining(size)), inverse);
+  return inverse;
+}
+
+// Within a chunk of C tokens, the corrections solve a triangular system, which all chunks set up at once.
+// Only the state then passes from one to the next.
+Tensor delta_rule_chunks(const DeltaRuleInputs& in, const Tensor& starts, Tensor& s) {
+  const int64_t tokens = in.key.size(0);
+  const int64_t length = std::gcd(tokens, kLongestChunk);
+  const auto chunked = [&](const Tensor& x) {  // [chunks, H, C, width]
+    return x.reshape({tokens / length, length, s.size(0), -1}).transpose(1, 2);
+  };
+  const Tensor q = chunked(unit_length(in.query));
+  const Tensor k = chunked(unit_length(in.key));
+  const Tensor beta = chunked(in.strength);
+  const Tensor g = cumsum(chunked(in.log_decay), 2);
+  const Tensor total = g.slice(2, length - 1, length);
+
+  const Tensor column = arange(length, DType::I32, s.device());
+  const Tensor row = column.unsqueeze(1);
+  const Tensor decays = where(row >= column, exp(g - flipped(g)), 0);
+  const Tensor solver = unit_lower_inverse(matmul(k, flipped(k)) * beta * decays, row, column);
+  const Tensor values = matmul(solver, chunked(in.value) * beta);
+  const Tensor keys = matmul(solver, k * beta * exp(g));
+  const Tensor scores = matmul(q, flipped(k)) * decays;
+  const Tensor decayed_queries = q * exp(g);
+  const Tensor decayed_keys = k * exp(total - g);
+
+  s = where(starts, 0, s);
+  std::vector<Tensor> results;
+  for (int64_t i = 0; i < tokens / length; ++i) {
+    const Tensor corrections = values.select(0, i) - matmul(keys.select(0, i), flipped(s));  // [H, C, V]
+    const Tensor y =
+        matmul(decayed_queries.select(0, i), flipped(s)) + matmul(scores.select(0, i), corrections);
+    results.push_back(y.transpose(0, 1));
+    s = s * exp(total.select(0, i)) + matmul(flipped(corrections), decayed_keys.select(0, i));
+  }
+  return cat(results);
+}
+
+}  // namespace
+
+Tensor gated_delta_rule(const DeltaRuleInputs& inputs, const Tensor& state, const Tensor& positions) {
+  const Tensor real = (positions >= 0).unsqueeze(1);
+  const DeltaRuleInputs in = {inputs.query, inputs.key, inputs.value, where(real, inputs.log_decay, 0),
+                              where(real, inputs.strength, 0)};
+  const Tensor starts = positions.slice(0, 0, 1) == 0;
+  Tensor s = state;
+  const Tensor y = (positions.numel() == 1 ? delta_rule_step : delta_rule_chunks)(in, starts, s);
+  state.copy_(s);
+  return y * (1 / std::sqrt(static_cast<double>(state.size(2))));
+}
+
+}  // namespace rondo::nn
