@@ -14,6 +14,7 @@ import pty
 import re
 import shutil
 import signal
+import socket
 import struct
 import subprocess
 from pathlib import Path
@@ -506,8 +507,17 @@ def test_editor_and_plan(start, tab, tmp_path):
     expect(page.locator("#geometry .mistake")).to_contain_text("sine")
 
 
-def test_a_lost_server_is_shown_and_found_again(start, tab):
-    view = start("tilt.m")
+@pytest.fixture
+def reserved_port():
+    """While a socket is bound but does not listen, a server can ask for its port and nobody is handed it."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
+
+
+def test_a_lost_server_is_shown_and_found_again(reserved_port, start, tab):
+    view = start("tilt.m", "--port", reserved_port)
     page = tab.open(view)
     page.get_by_role("tab", name="Model").click()
     page.locator("#model textarea").fill(TILT + "% A draft.")
@@ -515,7 +525,7 @@ def test_a_lost_server_is_shown_and_found_again(start, tab):
     assert view.process.wait(PATIENCE_S) == 0
     expect(page.locator("#lost")).to_be_visible()
 
-    tab.wait_for(start(EXAMPLES / "allen_cahn.m", "--port", view.port).call("state"))
+    tab.wait_for(start(EXAMPLES / "allen_cahn.m", "--port", reserved_port).call("state"))
     expect(page.locator("#lost")).to_be_hidden()
     expect(page.locator("h1")).to_have_text("allen_cahn.m")
     expect(page.locator("#model textarea")).to_have_value(TILT + "% A draft.")
