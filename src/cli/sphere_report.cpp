@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "cli/output.h"
@@ -11,12 +10,14 @@
 namespace rondo::cli {
 namespace {
 
-const sphere::BlowUp* blow_up_of(const SphereReport& report, int64_t run) {
-  const auto found = std::ranges::find(report.blow_ups, run, &sphere::BlowUp::run);
-  return found == report.blow_ups.end() ? nullptr : &*found;
+// Null for a run that has none.
+std::vector<const sphere::BlowUp*> blow_up_of_each_run(const SphereReport& report) {
+  std::vector<const sphere::BlowUp*> stops(report.experiment.runs());
+  for (const sphere::BlowUp& stop : report.blow_ups) stops[stop.run] = &stop;
+  return stops;
 }
 
-nlohmann::ordered_json sphere_run_json(const SphereReport& report, int64_t run) {
+nlohmann::ordered_json sphere_run_json(const SphereReport& report, int64_t run, const sphere::BlowUp* stop) {
   sphere::Values parameters = report.experiment.swept(run);
   parameters.insert(report.experiment.values.begin(), report.experiment.values.end());
   nlohmann::ordered_json json = {{"fields", nlohmann::ordered_json::object()},
@@ -27,8 +28,7 @@ nlohmann::ordered_json sphere_run_json(const SphereReport& report, int64_t run) 
     const sphere::Statistics& field = report.fields.at(name)[run];
     json["fields"][name] = {{"min", field.min}, {"max", field.max}, {"mean", field.mean}};
   }
-  if (const sphere::BlowUp* stop = blow_up_of(report, run))
-    json["blow_up"] = {{"step", stop->step}, {"field", stop->field}};
+  if (stop != nullptr) json["blow_up"] = {{"step", stop->step}, {"field", stop->field}};
   return json;
 }
 
@@ -36,6 +36,7 @@ nlohmann::ordered_json sphere_run_json(const SphereReport& report, int64_t run) 
 
 void print_sphere_table(const SphereReport& report) {
   const sphere::Experiment& experiment = report.experiment;
+  const auto stops = blow_up_of_each_run(report);
   std::vector<Row> rows(1);
   for (const sphere::SweepAxis& axis : experiment.sweep) rows[0].push_back(axis.name);
   rows[0].insert(rows[0].end(), {"field", "min", "max", "mean"});
@@ -48,7 +49,7 @@ void print_sphere_table(const SphereReport& report) {
       row.push_back(name);
       const sphere::Statistics& field = report.fields.at(name)[run];
       for (const double value : {field.min, field.max, field.mean}) row.push_back(fmt::format("{:g}", value));
-      if (const sphere::BlowUp* stop = blow_up_of(report, run))
+      if (const sphere::BlowUp* stop = stops[run])
         row.push_back(fmt::format("{} blew up at step {}", stop->field, stop->step));
     }
   }
@@ -57,7 +58,8 @@ void print_sphere_table(const SphereReport& report) {
 
 void print_sphere_json(const SphereReport& report, bool with_plan) {
   const sphere::Simulation& simulation = report.simulation;
-  nlohmann::ordered_json json = sphere_run_json(report, 0);
+  const auto stops = blow_up_of_each_run(report);
+  nlohmann::ordered_json json = sphere_run_json(report, 0, stops[0]);
   json["steps_per_second"] =
       report.steps_per_second ? nlohmann::ordered_json(*report.steps_per_second) : nullptr;
   json["dispatches"] = simulation.dispatches();
@@ -73,7 +75,7 @@ void print_sphere_json(const SphereReport& report, bool with_plan) {
   if (with_plan) json["plan"] = simulation.plan();
   if (!report.experiment.sweep.empty())
     for (int64_t run = 0; run < report.experiment.runs(); ++run)
-      json["runs"].push_back(sphere_run_json(report, run));
+      json["runs"].push_back(sphere_run_json(report, run, stops[run]));
   print(json.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace) + "\n");
 }
 

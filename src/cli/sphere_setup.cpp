@@ -6,6 +6,7 @@
 
 #include "base/fail.h"
 #include "base/parallel.h"
+#include "base/strings.h"
 #include "base/system.h"
 #include "rondo/distributed.h"
 
@@ -13,6 +14,8 @@ namespace rondo::cli {
 namespace {
 
 sphere::Experiment new_experiment(const SphereOptions& options) {
+  if (ascii_lower(*options.file).ends_with(".nc"))
+    fail("{} is not a model file; to continue a saved run, write --resume before it", *options.file);
   sphere::Experiment experiment = {.model = sphere::Model(sphere::Source::read(*options.file)),
                                    .sweep = options.sweep};
   if (options.geometry) experiment.geometry = sphere::Geometry(sphere::Source::read(*options.geometry));

@@ -155,6 +155,7 @@ def test_plan_lists_the_step_and_runs_nothing(sphere):
     [
         ([], 2, "FILE.m or --resume is required"),
         (["absent.m"], 1, "absent.m: No such file"),
+        (["run.nc"], 1, "write --resume before it"),
         ([SPOTS, "--set", "a"], 2, "expected NAME=VALUE"),
         ([SPOTS, "--set", "a=nan"], 2, "got 'nan'"),
         ([SPOTS, "--set", "q=1"], 1, "no parameter 'q'"),
@@ -168,7 +169,11 @@ def test_plan_lists_the_step_and_runs_nothing(sphere):
         ([SPOTS, "-o", "a.png", "--every", 5], 2, "--every needs"),
         ([SPOTS, "-o", "a.nc", "--colormap", "jet"], 2, "--colormap needs"),
         ([SPOTS, "-o", "a.png", "--colormap", "magma"], 2, "choose from viridis"),
-        ([SPOTS, "-o", "a.png", "--field", "w"], 1, "no field 'w' to draw; it has u, v"),
+        (
+            [SPOTS, "-o", "a.png", "--field", "w"],
+            1,
+            "no field 'w' to draw; it has u, v. A line that starts with %#fields",
+        ),
         ([SPOTS, "-o", "a.png", "--range", "2,1"], 2, "LOW below HIGH"),
         (
             [SPOTS, "-o", "a.mp4", "--projection", "map", "--rotate", 90],

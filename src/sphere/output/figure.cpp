@@ -44,8 +44,8 @@ Figure::Figure(Experiment experiment, Grid grid, std::span<const float> points, 
     style_.fields.assign(fields.begin(), sweep.empty() ? fields.end() : fields.begin() + 1);
   for (const std::string& field : style_.fields)
     if (std::ranges::count(fields, field) == 0)
-      fail("{} has no field '{}' to draw; it has {}", experiment_.model.source().name, field,
-           fmt::join(fields, ", "));
+      fail("{} has no field '{}' to draw; it has {}. A line that starts with %#fields names others",
+           experiment_.model.source().name, field, fmt::join(fields, ", "));
 
   const auto runs = static_cast<int>(experiment_.runs());
   columns_ = sweep.size() > 1 ? static_cast<int>(sweep.back().values.size())
