@@ -98,14 +98,16 @@ TEST(SphereModel, ParametersShadowReservedNames) {
 }
 
 TEST(SphereModel, ReadsDeclarations) {
-  const Model model(
-      with_step("u = 0;  %#ok<NASGU>", "a, b, n",
-                "%#param b = -4e-3 [-1, +1]  Rate of décay \n  %#param a [0 2]\n%#constant n=3; Terms\n"
-                "%#param dt = .5\n%#preset two words: a = 1, n = 2\n%#degree 2\n%{\n%#param c\n%}\n"));
+  const Model model(with_step(
+      "u = 0;  %#ok<NASGU>", "a, b, n",
+      "%#param b = -4e-3 [-1, +1]  Rate of décay \n  %#param a [0 2]\n%#constant n=3; Terms\n"
+      "%#codegen\n%#####\n%# constant in time\n"
+      "%#param dt = .5;  % Step\n%#preset two words: a = 1, n = 2\n%#degree 2\n%{\n%#param c\n%}\n"));
   EXPECT_THAT(summary_of(model.parameters()), ElementsAre("b=-0.004", "a", "n=3!", "dt=0.5"));
   EXPECT_EQ(model.parameters()[0].minimum, -1);
   EXPECT_EQ(model.parameters()[1].maximum, 2);
   EXPECT_EQ(model.parameters()[0].description, "Rate of décay");
+  EXPECT_EQ(model.parameters()[3].description, "Step");
   EXPECT_EQ(model.presets().at(0).name, "two words");
   EXPECT_EQ(model.presets().at(0).values, (Values{{"a", 1}, {"n", 2}}));
   EXPECT_EQ(model.degree(), 2);

@@ -83,6 +83,7 @@ TEST(ModelText, MistakesInStatementsSayWhatWasExpected) {
       {"x = 'open;", "3:5: expected a closing ' on this line"},
       {"x = u − 1;", "3:7: the character '−' has no meaning here; outside comments, write plain ASCII"},
       {"x = u != 1;", "3:7: expected '~'"},
+      {"if 1, x = 1; endif", "3:14: expected 'end', as in MATLAB, in place of 'endif'"},
       {"u += 1;", "3:4: expected a value, but found '='"},
       {"u + 1 = 2;", "3:1: expected a variable to assign to"},
       {"x = p.a;", "3:6: structures are not supported"},
@@ -102,6 +103,7 @@ TEST(ModelText, MistakesInStatementsSayWhatWasExpected) {
       {"x = U + u;", "3:7: expected sizes that match, but found 2x36 (a spectrum) and 512x1 (a field)"},
       {"x = u * u;", "3:7: a matrix product needs inner sizes that match"},
       {"x = 1 / u;", "3:7: cannot divide 1x1 by the matrix 512x1 (a field); './' divides elements"},
+      {"U = U / (1 + lam);", "3:7: cannot divide 2x36 (a spectrum) by the matrix 2x36 (a spectrum); './'"},
       {"x = u^2;", "3:6: '^' needs a square matrix"},
       {"x = [1 2; 2 4] \\ U;", "3:16: the matrix is singular"},
       {"x = synth(u);", "3:5: synth: expected 2x36 (a spectrum), but found 512x1 (a field)"},
@@ -119,6 +121,10 @@ TEST(ModelText, MistakesInStatementsSayWhatWasExpected) {
       {"%#param a = 1/3", "3:13: expected a plain number"},
       {"%#param a = 0,5", "3:13: expected a plain number"},
       {"%#param a = 2 * pi", "3:15: expected a range in brackets, or a description"},
+      {"%#parm a = 2", "3:3: expected param, constant, preset, fields or degree"},
+      {"%#Degree 2", "3:3: expected param, constant, preset, fields or degree"},
+      {"%# param a = 2", "3:4: expected no blank within '%#param'"},
+      {"%#param a = 2; dt = 3;", "3:16: expected a description; each parameter needs a line of its own"},
       {"%#param a 2", "3:11: expected '=' and the default"},
       {"%#param a = 3 [0, 1]", "3:9: expected a range [lowest, highest] that includes the default"},
       {"%#param a\n%#constant a", "4:12: the parameter 'a' is declared twice"},
@@ -130,6 +136,13 @@ TEST(ModelText, MistakesInStatementsSayWhatWasExpected) {
   };
   for (const auto& [statements, expected] : cases)
     EXPECT_THAT(mistake_in_step("\n" + statements), StartsWith(expected)) << statements;
+}
+
+TEST(ModelText, AMistakeInALocalFunctionNamesTheCall) {
+  EXPECT_EQ(
+      mistake_in_step("x = f(U);\ny = f(u);",
+                      "function y = f(x)\ny = g(x);\nend\nfunction y = g(x)\ny = synth(x);\nend"),
+      "13:5: synth: expected 2x36 (a spectrum), but found 512x1 (a field) (in the call of 'f' on line 3)");
 }
 
 TEST(ModelText, MistakesInTheFilesOutlineHavePlaces) {
@@ -145,6 +158,10 @@ TEST(ModelText, MistakesInTheFilesOutlineHavePlaces) {
       {init + "function [U, u] = step(U)", "3:14: the output 'u' is never given a value"},
       {init + "function [U, u] = step(U, rate)", "3:27: the parameter 'rate' has no value"},
       {init + "function [U, u] = step(U)\nu = (1\n\n", "4:7: expected ')', but found the end of the line"},
+      {"function [A, B, a, b] = init()\nfunction [B, A, a, b] = step(A, B)",
+       "2:11: expected the new 'A' here, since init returns the states in the order A, B"},
+      {"function [A, a, B, b] = init()\nfunction [A, a, B, b] = step(A, B)",
+       "1:17: step takes 'B', so expected it before 'a': the states come first"},
       {"function [A, u] = init()\nfunction [B, u] = step(B)",
        "1:19: expected init's first output to be a state"},
   };

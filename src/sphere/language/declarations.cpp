@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cmath>
 #include <set>
@@ -15,15 +16,30 @@ namespace rondo::sphere::language {
 namespace {
 
 constexpr int64_t kMostDegree = 8;
+constexpr std::array<std::string_view, 5> kMatlabPragmas = {"ok", "codegen", "eml", "function", "exclude"};
+
+// Whether the text starts as "name = 1" does.
+bool starts_with_setting(std::string_view text) {
+  const size_t name = name_length(text);
+  text = trim(text.substr(name));
+  return name > 0 && text.starts_with('=') && trim(text.substr(1)).find_first_of("0123456789.+-") == 0;
+}
 
 class PragmaReader {
  public:
   explicit PragmaReader(const Script& script) : source_(script.source) {}
 
-  // Other pragmas, such as %#ok, are MATLAB's own.
+  // What is nearly a declaration is refused, since the model might otherwise run with other values.
   void read(const Span& pragma) {
     rest_ = pragma;
-    if (name_length(rest()) == 0) return;
+    if (name_length(rest()) == 0) {
+      advance(0);
+      if (name_length(rest()) == 0) return;
+      const Word first = word("a word");
+      if ((first.name == "param" || first.name == "constant") && starts_with_setting(rest()))
+        fail_at(source_, first.span, fmt::format("expected no blank within '%#{}'", first.name));
+      return;
+    }
     const Word keyword = word("a keyword");
     if (keyword.name == "param" || keyword.name == "constant") return parameter(keyword.name == "constant");
     if (keyword.name == "preset") {
@@ -32,8 +48,11 @@ class PragmaReader {
       fields();
     } else if (keyword.name == "degree") {
       degree();
-    } else {
+    } else if (std::ranges::count(kMatlabPragmas, keyword.name) > 0) {
       return;
+    } else {
+      fail_at(source_, keyword.span,
+              "expected param, constant, preset, fields or degree; a plain comment starts with '%' alone");
     }
     if (!rest().empty()) expected("the end of the line");
     if (!found_.only_for_models) found_.only_for_models = keyword.span;
@@ -94,7 +113,7 @@ class PragmaReader {
     const Word name = word("the parameter's name");
     claim("parameter", name);
     Parameter declared{.name = name.name, .constant = constant};
-    if (accept('=')) declared.value = number("[;");
+    if (accept('=')) declared.value = number("[;%");
     accept(';');
     if (rest().find_first_of("0123456789.+-*/^=:") == 0)
       expected(declared.value ? "a range in brackets, or a description" : "'=' and the default");
@@ -107,6 +126,9 @@ class PragmaReader {
       if (value < *declared.minimum || value > *declared.maximum)
         fail_at(source_, name.span, "expected a range [lowest, highest] that includes the default");
     }
+    accept(';');
+    if (starts_with_setting(rest())) expected("a description; each parameter needs a line of its own");
+    accept('%');
     declared.description = trim(rest());
     found_.parameters.push_back(std::move(declared));
     found_.parameter_names.push_back(name);

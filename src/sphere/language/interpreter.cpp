@@ -312,7 +312,13 @@ class Interpreter {
       fail("expected {} values, but '{}' returns {}", outputs, name, function.outputs.size());
     Variables variables;
     bind(function.arguments, arguments, name, variables);
-    variables = run_function(function, std::move(variables), arguments.size(), outputs);
+    try {
+      variables = run_function(function, std::move(variables), arguments.size(), outputs);
+    } catch (const SourceError& error) {
+      if (calls_ > 1) throw;  // Only the outermost call is named.
+      throw SourceError(script_.source, error.line, error.column, error.length,
+                        fmt::format("{} (in the call of '{}' on line {})", error.reason, name, span.line));
+    }
     List results;
     for (size_t i = 0; i < outputs; ++i)
       results.push_back(output_of(script_, variables, function.outputs[i]));

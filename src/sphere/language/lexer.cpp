@@ -17,6 +17,8 @@ namespace {
 constexpr std::array<std::string_view, 20> kKeywords = {
     "break",  "case", "catch",     "classdef", "continue",   "else",   "elseif", "end",    "for", "function",
     "global", "if",   "otherwise", "parfor",   "persistent", "return", "spmd",   "switch", "try", "while"};
+constexpr std::array<std::string_view, 5> kOctaveEnds = {"endfunction", "endif", "endfor", "endwhile",
+                                                         "endswitch"};
 constexpr std::array<std::string_view, 11> kLongSymbols = {
     ".*", "./", ".\\", ".^", ".'", "==", "~=", "<=", ">=", "&&", "||"};
 constexpr std::string_view kShortSymbols = "+-*/\\^'<>=&|~:,;()[]{}@.";
@@ -46,6 +48,8 @@ class Lexer {
         const std::string_view name = rest().substr(0, name_length(rest()));
         if (name.size() > kLongestName)
           refuse(name.size(), fmt::format("a name has at most {} characters", kLongestName));
+        if (std::ranges::count(kOctaveEnds, name) > 0)
+          refuse(name.size(), fmt::format("expected 'end', as in MATLAB, in place of '{}'", name));
         add(std::ranges::count(kKeywords, name) > 0 ? Token::Kind::Keyword : Token::Kind::Name, name.size());
       } else if (is_digit(c) || (c == '.' && is_digit(peek(1)))) {
         number();

@@ -91,10 +91,14 @@ Value left_quotient(const Value& a, const Value& b) {
   return solved(a, b);
 }
 
-Value right_quotient(const Value& a, const Value& b) {
+Value right_quotient(const Invocation& call) {
+  const Value& a = call[0];
+  const Value& b = call[1];
   if (b.is_scalar()) return a / b;
-  // MATLAB would give a matrix of npts x npts for two fields.
-  if (a.columns() != b.columns() || b.columns() < b.rows())
+  // MATLAB would give a matrix of npts x npts for two fields, and one of 2 x 2 for two spectra.
+  const bool is_spectrum =
+      b.rows() == 2 && b.columns() == call.context.grid.nlm() && call.context.model != nullptr;
+  if (a.columns() != b.columns() || b.columns() < b.rows() || is_spectrum)
     fail("cannot divide {} by the matrix {}; './' divides elements", a.size_text(), b.size_text());
   return transposed(left_quotient(transposed(b), transposed(a)));
 }
@@ -154,7 +158,7 @@ void add_matrices(Builtins& builtins) {
   };
   builtins["mtimes"] = of_two(matrix_product);
   builtins["mldivide"] = of_two(left_quotient);
-  builtins["mrdivide"] = of_two(right_quotient);
+  builtins["mrdivide"] = {2, 2, one_result(right_quotient)};
   builtins["mpower"] = of_two(matrix_power);
   builtins["transpose"] = of_one(transposed);
   builtins["inv"] = of_one(inverse_matrix);

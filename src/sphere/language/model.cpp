@@ -41,6 +41,7 @@ class ModelFile {
     degree = declared.degree.value_or(degree);
     presets = declared.presets;
     find_states(declared);
+    check_order_of_states(declared);
     find_fields(declared);
     find_parameters(declared, arguments);
 
@@ -98,6 +99,26 @@ class ModelFile {
     }
     if (states.empty())
       refuse(init.span, "expected init's first output to be a state, which step takes by its name");
+  }
+
+  // Outputs bind by position, so states in another order would trade places in each step.
+  void check_order_of_states(const Declarations& declared) const {
+    const Function& init = *init_.function;
+    const Function& step = *step_.function;
+    for (size_t i = 0; i < std::min(states.size(), step.outputs.size()); ++i) {
+      if (const Expression& output = step.outputs[i]; is_state(output.name) && output.name != states[i])
+        refuse(output.span,
+               fmt::format("expected the new '{}' here, since init returns the states in the order {}",
+                           states[i], fmt::join(states, ", ")));
+    }
+    for (const Expression& output : std::span(init.outputs).subspan(states.size())) {
+      const std::string& name = output.name;
+      if (find_named(step.arguments, name) != nullptr && find_named(init.arguments, name) == nullptr &&
+          !is_state(name) && !is_reserved(name) &&
+          std::ranges::count(declared.parameters, name, &Parameter::name) == 0)
+        refuse(output.span, fmt::format("step takes '{}', so expected it before '{}': the states come first",
+                                        name, init.outputs[states.size()].name));
+    }
   }
 
   // Unless they are declared, there is one for each state: that of its name in lower case, or the next
