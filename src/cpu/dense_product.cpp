@@ -133,7 +133,6 @@ class DenseProduct final : public Kernel {
                                      std::min(tile_rows_, step_.rows - row), column, columns};
                 std::array<Strided<const float>, kMaxZipped> products;
                 for (size_t i = 0; i < segment.matrices.size(); ++i) {
-                  if (segment.matrices[i].skips(block / row_blocks_)) return;
                   products[i] = multiply(segment.matrices[i], tile, x + tile.row * x_stride_, worker.scratch,
                                          worker.scratch + 2 * kStripWords + i * tile_words());
                 }
@@ -161,6 +160,10 @@ class DenseProduct final : public Kernel {
     if (step_.family == ProductStep::Family::Matvec && weights.has_dense_rows()) {
       for (int64_t row = 0; row < tile.rows; ++row)
         weights.dot(tile.column, tile.columns, x + row * x_stride_, step_.inner, y + row * y_stride);
+      return {y, y_stride};
+    }
+    if (weights.skips(tile.row / step_.rows)) {
+      std::fill_n(y, tile.rows * y_stride, 0.0F);
       return {y, y_stride};
     }
     for (int64_t k = 0; k < step_.inner; k += kDepth) {

@@ -85,14 +85,15 @@ class QuantizedProduct final : public Kernel {
     for (size_t i = 0; i < segment.matrices.size(); ++i) {
       const QuantizedWeights& weights = segment.matrices[i];
       int64_t row = weights.first_row + tile.column;
-      if (weights.chosen) {
-        if (weights.chosen.skips(tile.row / tile_rows_)) return;
-        row += weights.chosen[tile.row / tile_rows_] * segment.outputs;
-      }
+      if (weights.chosen) row += weights.chosen[tile.row / tile_rows_] * segment.outputs;
       const int64_t skipped = row % routines_.lanes;
       const int64_t panels = ceil_div(skipped + tile.columns, routines_.lanes);
       float* y = worker.scratch + i * kTileWords;
-      weights.packed.format().multiply(weights.packed.panel_of(row), panels, inner_, x, tile.rows, y);
+      if (weights.chosen && weights.chosen.skips(tile.row / tile_rows_)) {
+        std::fill_n(y, tile.rows * panels * routines_.lanes, 0.0F);
+      } else {
+        weights.packed.format().multiply(weights.packed.panel_of(row), panels, inner_, x, tile.rows, y);
+      }
       products[i] = {y + skipped, panels * routines_.lanes};
     }
     segment.after.run(tile, worker, products);

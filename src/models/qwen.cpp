@@ -8,6 +8,7 @@ namespace rondo {
 namespace {
 
 void slide_qwen_from(const Settings& settings, ModelConfig& config, int64_t first) {
+  if (config.sliding_window == 0) return;
   if (!settings.boolean({"", "use_sliding_window"}).value_or(settings.json() == nullptr)) return;
   assume_layer_types(settings, config, [&](int64_t layer) {
     return layer >= first ? LayerType::SlidingAttention : LayerType::Attention;

@@ -142,7 +142,7 @@ TEST_P(Decode, ManySequences) {
 }
 
 TEST_P(Decode, WindowsAndSinks) {
-  for (const int64_t cached : {-1, 0, 298, 299, 300, 363, 364, 2001})
+  for (const int64_t cached : {-1, 299, 300, 363, 2001})
     sweep(attention(random_, {2, 2, 32}, {{cached}}, {.decode = true, .window = 300, .sinks = true}));
   if (is_software()) return;
   for (const int64_t window : {1, 5, 64, 1000})

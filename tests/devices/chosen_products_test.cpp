@@ -32,14 +32,14 @@ Case summed_case(Random& random, DType type, int64_t outputs, int64_t inner) {
           [](In in) { return Tensors{stacked(in[1]).summed(in[0], in[2]) + in[3]}; }};
 }
 
-// Two tiles are skipped.
+// Two tiles are skipped, but not the work that is fused after them.
 Case tiles_case(Random& random, DType type, int64_t tile, int64_t outputs, int64_t inner) {
   return {fmt::format("tiles of {} by {} [{}, {}]", tile, name(type), outputs, inner),
           {random.normal({6, tile, inner}), stack_of(random, type, outputs, inner),
            stack_of(random, type, outputs, inner), values(I32, {6}, {1, 1, -1, 4, 0, 5})},
           [](In in) {
             const Tensor y = stacked(in[1]).by_tile(in[0], in[3]) * stacked(in[2]).by_tile(in[0], in[3]);
-            return Tensors{where(((in[3] >= 0) & (in[3] < kStackHeight)).reshape({6, 1, 1}), y.clone(), 0)};
+            return Tensors{where(((in[3] >= 0) & (in[3] < kStackHeight)).reshape({6, 1, 1}), y, 0)};
           }};
 }
 

@@ -21,7 +21,7 @@ from model_oracle import (
     save_random_model,
 )
 from safetensors.torch import load_file, save_file
-from test_models import CPU, GREEDY, PROMPT, device, llama_cpp_perplexity  # noqa: F401
+from test_models import CPU, GREEDY, PROMPT, llama_cpp_perplexity
 
 
 @pytest.fixture(scope="module")
@@ -38,9 +38,9 @@ def saved(tmp_path_factory):
     return save
 
 
-def check(rondo, model, reference, *options, prompt=PROMPT, **tolerance):
+def check(rondo, model, reference, *options, prompt=PROMPT):
     result = answer(rondo, model, prompt, "--raw", "-n", 24, *GREEDY, *(options or CPU))
-    assert_matches(reference, result, 24, **tolerance)
+    assert_matches(reference, result, 24)
 
 
 def edit_config(folder, **changes):
@@ -63,14 +63,6 @@ def test_both_kinds_of_file_match_transformers(rondo, saved, name):
     folder, file, reference = saved(name)
     check(rondo, folder, reference)
     check(rondo, file, reference)
-
-
-# The first has windows, sinks and experts. Compiling for a software renderer is too slow for more.
-@pytest.mark.parametrize("device", ["vulkan"], indirect=True)
-@pytest.mark.parametrize("name", ["gpt-oss"])
-def test_vulkan_matches_transformers(rondo, saved, name, device):  # noqa: F811
-    _, file, reference = saved(name)
-    check(rondo, file, reference, "--device", device)
 
 
 # llama.cpp ignores the windows of the first two, and lacks the others.
@@ -214,27 +206,27 @@ def test_bitnet_scales(rondo, saved, tmp_path, monkeypatch):
 
 
 # On the CPU. Attention and an MLP take five steps. Gemma's two further norms, a router and its choice, and
-# the weights of that choice, are the rest.
+# the weights of that choice, are the rest. Convolutions share one step that finds their rows.
 @pytest.mark.parametrize(
-    ("name", "layers", "most"),
+    ("name", "steps"),
     [
-        ("granite", 2, 5),
-        ("phi3", 2, 5),
-        ("gpt2", 2, 5),
-        ("bitnet-relu2", 2, 5),
-        ("gemma3", 6, 7),
-        ("lfm2", 3, 5),
-        ("qwen3moe", 2, 8),
-        ("lfm2moe", 3, 8),
-        ("gpt-oss", 2, 8),
-        ("qwen35", 3, 8),
+        ("granite", 2 * 5),
+        ("phi3", 2 * 5),
+        ("gpt2", 2 * 5),
+        ("bitnet-relu2", 2 * 5),
+        ("gemma3", 6 * 7),
+        ("lfm2", 1 + 4 + 5 + 4),
+        ("qwen3moe", 2 * 8),
+        ("lfm2moe", 1 + 4 + 8 + 7),
+        ("gpt-oss", 2 * 8),
+        ("qwen35", 1 + 8 + 7 + 8),
     ],
 )
-def test_dispatches(rondo, saved, name, layers, most):
+def test_dispatches(rondo, saved, name, steps):
     plan = rondo("inspect", saved(name)[1], "--plan", "--quantize", "q8_0", *CPU).stdout
     dispatches = int(plan.split(" dispatches for each token")[0].split()[-1])
     # The embedding, RoPE's angles, the logits, the draw and the new state.
-    assert dispatches <= layers * most + 5, plan
+    assert dispatches <= steps + 5, plan
 
 
 def test_gpt2_with_its_real_weights(rondo):

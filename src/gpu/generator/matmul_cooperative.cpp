@@ -194,11 +194,10 @@ Launch generate_cooperative_matmul(const Context& context, const ProductStep& st
     const std::string weight_rows = kernel.size(zipped_rows(segment));
     const std::string after = write_expr(kernel, fmt::format("After{}", calls.size()), segment.after);
     const Matrix& first = segment.matrices[0];
-    const std::string skip =
-        first.choice ? fmt::format("if ({}.skips(batch)) return;\n    ", write_stack(kernel, first)) : "";
+    const std::string skip = first.choice ? fmt::format(", {}.skips(batch)", write_stack(kernel, first)) : "";
     calls.push_back(fmt::format(
         "let batch = {0} == 1 ? 0 : index / {1};\n"
-        "    {11}matmul<{2}, {3}, {4}>({5}, {6}, batch * {7}, {7}, {8}, {9}, {10}, index % {1}, thread);",
+        "    matmul<{2}, {3}, {4}>({5}, {6}, batch * {7}, {7}, {8}, {9}, {10}, index % {1}, thread{11});",
         context.plan.specialized ? step.batch : 0, kernel.size(tiles), segment.matrices.size(),
         left.transposed, right.transposed, left.instance, inner, rows, right.instance, weight_rows, after,
         skip));

@@ -253,10 +253,11 @@ struct Pipeline<X : IWeights, let kLeftTransposed : bool, W : IWeights, let kRig
 
 // One batch entry: `input`, which is [rows, inner], by `weights`, whose `weight_rows` rows zip kMatrices
 // matrices. A transposed side is given as [inner, rows]. The results are the rows of `after` from `first_row`.
+// An entry that `skips` reads neither side.
 public void matmul<let kMatrices : uint, let kLeftTransposed : bool, let kRightTransposed : bool,
                    X : IWeights, W : IWeights, After : IExpr>(
     X input, uint inner, uint first_row, uint rows, W weights, uint weight_rows, After after, uint tile,
-    uint thread) {
+    uint thread, bool skips = false) {
   // Neighbouring workgroups share a tile of the longer side, which then comes from memory once.
   let tiles_down = (rows + kTileRows - 1) / kTileRows;
   let tiles_across = (weight_rows + kTileOutputs - 1) / kTileOutputs;
@@ -272,10 +273,12 @@ public void matmul<let kMatrices : uint, let kLeftTransposed : bool, let kRightT
   Pipeline<X, kLeftTransposed, W, kRightTransposed> pipeline = {
     { input, rows, inner, top, thread }, { weights, weight_rows, inner, side, thread }, corner
   };
-  if (kStages == 1) {
-    pipeline.run_one_stage(sums);
-  } else {
-    pipeline.run_stages(sums);
+  if (!skips) {
+    if (kStages == 1) {
+      pipeline.run_one_stage(sums);
+    } else {
+      pipeline.run_stages(sums);
+    }
   }
   finish<kMatrices>(sums, after, first_row, rows, uint2(top, side) + corner, thread);
 }
