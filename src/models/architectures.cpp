@@ -19,7 +19,10 @@ const Architecture& find_architecture(std::string_view name, Architecture::Names
   }
   std::string supported;
   for (const std::string_view other : known) supported.append(supported.empty() ? "" : ", ").append(other);
-  fail("{}: the architecture '{:.60}' is not supported; these are: {}", origin, name, supported);
+  fail(
+      "{}: the architecture '{:.60}' is not supported; these are: {}; and only to run a prompt, t5; and only "
+      "to embed, bert",
+      origin, name, supported);
 }
 
 }  // namespace rondo

@@ -20,7 +20,6 @@ Gelu bert_activation(const Files& files) {
 
 Bert::Bert(Loader& loader)
     : heads_(loader.files().size({"attention.head_count", "num_attention_heads"})),
-      epsilon_(loader.files().epsilon({"attention.layer_norm_epsilon", "layer_norm_eps"}, 1e-12)),
       gelu_(bert_activation(loader.files())),
       activations_(loader.activations()) {
   const Files& files = loader.files();
@@ -35,8 +34,9 @@ Bert::Bert(Loader& loader)
   const bool is_roberta = files.text("model_type", "bert") != "bert";
   if (is_roberta) first_position_ = files.size({"", "pad_token_id"}, 1) + 1;
 
+  const float epsilon = files.epsilon({"attention.layer_norm_epsilon", "layer_norm_eps"}, 1e-12);
   const auto norm = [&](const Name& name) {
-    return Norm{loader.floats(name + kWeight, {width}), loader.floats(name + kBias, {width})};
+    return LayerNorm{loader.floats(name + kWeight, {width}), loader.floats(name + kBias, {width}), epsilon};
   };
   const auto table = [&](const Name& name) { return loader.floats(name, {loader.rows(name), width}); };
   const Name words = {"token_embd.weight", "embeddings.word_embeddings.weight"};
@@ -80,10 +80,6 @@ void Bert::load_classifier(Loader& loader, bool is_roberta) {
   classifier_ = {dense(pooler, width()), dense(output, numel(bias->shape))};
 }
 
-Tensor Bert::normalize(const Tensor& x, const Norm& norm) const {
-  return layer_norm(x, norm.weight, norm.bias, epsilon_).to(activations_);
-}
-
 Tensor Bert::attend(const Layer& layer, const Tensor& x, const Tensor& bias) const {
   const auto heads = [&](const Tensor& y) {
     return y.reshape({bias.size(0), bias.size(2), heads_, -1}).transpose(1, 2);
@@ -96,13 +92,13 @@ Tensor Bert::attend(const Layer& layer, const Tensor& x, const Tensor& bias) con
 Tensor Bert::operator()(const PackedTokens& input) const {
   const Tensor same_text = input.texts.unsqueeze(2) == input.texts.unsqueeze(1);
   const Tensor bias = where(same_text, 0.0F, -std::numeric_limits<float>::infinity()).unsqueeze(1);
-  Tensor x = normalize(index_select(words_, 0, input.tokens.flatten()).to(DType::F32) +
-                           index_select(types_, 0, input.types.flatten()) +
-                           index_select(positions_, 0, input.positions.flatten() + first_position_),
-                       embedding_norm_);
+  const Tensor embedded = index_select(words_, 0, input.tokens.flatten()).to(DType::F32) +
+                          index_select(types_, 0, input.types.flatten()) +
+                          index_select(positions_, 0, input.positions.flatten() + first_position_);
+  Tensor x = embedding_norm_(embedded).to(activations_);
   for (const Layer& layer : layers_) {
-    x = normalize(x + attend(layer, x, bias), layer.attention_norm);
-    x = normalize(x + layer.down(gelu(layer.up(x), gelu_)), layer.mlp_norm);
+    x = layer.attention_norm(x + attend(layer, x, bias)).to(activations_);
+    x = layer.mlp_norm(x + layer.down(gelu(layer.up(x), gelu_))).to(activations_);
   }
   return x.reshape({input.tokens.size(0), input.tokens.size(1), width()});
 }

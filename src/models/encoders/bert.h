@@ -34,29 +34,24 @@ class Bert {
   Tensor classify(const Tensor& first) const;
 
  private:
-  struct Norm {
-    Tensor weight, bias;
-  };
   struct Layer {
     Linear query, key, value, output;
-    Norm attention_norm;
+    LayerNorm attention_norm;
     Linear up, down;
-    Norm mlp_norm;
+    LayerNorm mlp_norm;
   };
   struct Classifier {
     Linear pooler, output;
   };
 
   void load_classifier(Loader& loader, bool is_roberta);
-  Tensor normalize(const Tensor& x, const Norm& norm) const;
   Tensor attend(const Layer& layer, const Tensor& x, const Tensor& bias) const;
 
   int64_t heads_, first_position_ = 0;
-  float epsilon_;
   Gelu gelu_;
   DType activations_;
   Tensor words_, positions_, types_;
-  Norm embedding_norm_;
+  LayerNorm embedding_norm_;
   std::vector<Layer> layers_;
   std::optional<Classifier> classifier_;
 };
