@@ -120,6 +120,10 @@ void add_model(CLI::App& app, ModelOptions& model, const std::string& context_he
       });
 }
 
+CLI::Option* add_lora(CLI::App& app, ModelOptions& model) {
+  return add_text(app, "--lora", "FILE", "A LoRA adapter: a PEFT folder, or a GGUF file", model.lora);
+}
+
 void add_sampling(CLI::App& app, Sampling& sampling) {
   const std::string group = "Sampling (defaults come from the model's files)";
   const auto add_real = [&](const std::string& name, const std::string& help, std::optional<double>& value) {
@@ -142,6 +146,7 @@ void add_sampling(CLI::App& app, Sampling& sampling) {
 
 void describe(CLI::App& app, RunOptions& options) {
   add_model(app, options.model, "Tokens of prompt and answer together (default: the model's, within memory)");
+  add_lora(app, options.model);
   add_text(app, "PROMPT", "", "Without one, reads standard input, or chats on a terminal", options.prompt);
   CLI::Option* raw =
       app.add_flag("--raw", options.raw, "Continue the prompt as it stands, without the chat template");
@@ -180,16 +185,55 @@ void describe(CLI::App& app, EmbedCommand& options) {
 
 void describe(CLI::App& app, PerplexityOptions& options) {
   add_model(app, options.model, "Tokens in each chunk of the text (default 512)");
+  add_lora(app, options.model);
   app.add_option("FILE", options.file, "UTF-8 text")->type_name("")->required();
+}
+
+void describe(CLI::App& app, FinetuneOptions& options) {
+  TrainingOptions& training = options.training;
+  const auto add_positive = [&](const std::string& names, const std::string& help, auto& value) {
+    add(app, names, "X", help, [&value](const std::string& text) {
+      const double number = parse_number<double>(text).value_or(0);
+      if (!(number > 0 && number <= 1e6)) fail("expected a positive number up to 1e6, got '{}'", text);
+      value = number;
+    });
+  };
+  add_model(app, options.model, "The most tokens in an example (default: the model's, up to 2048)");
+  app.add_option("DATA", options.data, "JSON lines of messages, of prompt and completion, or of text")
+      ->type_name("")
+      ->required();
+  add(app, "-o,--output", "DIR", "The new folder for the adapter (default adapter)",
+      [&options](const std::string& text) {
+        if (text.empty()) fail("the name is empty");
+        options.output = text;
+      });
+  add_count(app, "--rank", "Of the adapter (default 8)", training.rank, 1);
+  add_positive("--alpha", "The adapter is scaled by alpha / rank (default: twice the rank)", training.alpha);
+  app.add_option("--targets", training.targets,
+                 "Layers to adapt, such as q_proj,v_proj (default: all linear ones)")
+      ->type_name("NAME,...")
+      ->allow_extra_args(false)
+      ->delimiter(',');
+  add_positive("--lr,--learning-rate", "At the first step; it falls to zero (default 2e-4)",
+               training.learning_rate);
+  CLI::Option* epochs =
+      add_count(app, "--epochs", "Passes over the examples (default 1)", training.epochs, 1);
+  add_count(app, "--steps", "Updates to make, in place of --epochs", training.steps, 1)->excludes(epochs);
+  add_count(app, "--batch", "Examples in each step (default 4)", training.batch, 1);
+  add(app, "--seed", "N", "Of the adapter's start and the examples' order (default 0)",
+      [&training](const std::string& text) { training.seed = parse_integer<uint64_t>(text, 0, UINT64_MAX); });
 }
 
 void describe(CLI::App& app, InspectOptions& options) {
   add_model(app, options.model, "The context that the plan is for (default: as for run)");
-  app.add_flag("--plan", options.plan, "Load the model, and list the kernels of one decoding step");
+  add_lora(app, options.model)
+      ->needs(
+          app.add_flag("--plan", options.plan, "Load the model, and list the kernels of one decoding step"));
 }
 
 void describe(CLI::App& app, BenchOptions& options) {
   add_model(app, options.model, "Tokens of KV cache (default: just enough for each test)");
+  add_lora(app, options.model);
   add_counts(app, "-p,--n-prompt", "Prompt tokens to read; 0 skips the test", options.prefill);
   add_counts(app, "-n,--n-gen", "Tokens to generate; 0 skips the test", options.decode);
   add_counts(app, "-d,--n-depth", "Tokens already in the cache", options.depths);
@@ -344,6 +388,7 @@ Action parse_arguments(int argc, const char* const* argv) {
   add_command(app, "tokenize", "Print the token ids of a text", tokenize, chosen);
   add_command(app, "embed", "Turn texts into vectors, or score them against a query", embed, chosen);
   add_command(app, "perplexity", "Measure how well a model predicts a text", perplexity, chosen);
+  add_command(app, "finetune", "Train a LoRA adapter for a model", finetune, chosen);
   add_command(app, "inspect", "List a model's settings and tensors, or its plan", inspect, chosen);
   add_command(app, "bench", "Measure tokens a second", bench, chosen);
   add_command(app, "sphere", "Solve a model file's equations on a sphere or a surface", simulate_sphere,

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "generate/sampling.h"
+#include "generate/training_options.h"
 #include "gpu/capabilities.h"
 #include "rondo/dtype.h"
 
@@ -21,6 +22,7 @@ struct ModelOptions {
   std::optional<int> threads;
   std::optional<int64_t> context;
   std::optional<DType> quantize;
+  std::optional<std::string> lora;
 };
 
 struct RunOptions {
@@ -59,6 +61,15 @@ struct PerplexityOptions {
   bool json = false;
 };
 void perplexity(const PerplexityOptions& options);
+
+struct FinetuneOptions {
+  ModelOptions model;
+  std::string data;
+  std::string output = "adapter";
+  TrainingOptions training;
+  bool json = false;
+};
+void finetune(const FinetuneOptions& options);
 
 struct InspectOptions {
   ModelOptions model;

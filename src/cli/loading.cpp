@@ -40,7 +40,8 @@ LoadOptions prepare_device(const ModelOptions& options) {
   if (options.threads) set_thread_count(*options.threads);
   return {.device = options.device ? Device::open(*options.device) : Device::get_default(),
           .quantize = options.quantize,
-          .context = options.context};
+          .context = options.context,
+          .lora = options.lora};
 }
 
 void announce(const Device& device) {

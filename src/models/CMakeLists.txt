@@ -1,1 +1,1 @@
-rondo_layer(models rondo_nn rondo_io nlohmann_json::nlohmann_json)
+rondo_layer(models rondo_nn rondo_io rondo_text nlohmann_json::nlohmann_json)

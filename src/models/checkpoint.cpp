@@ -114,7 +114,14 @@ const io::StoredTensor* Checkpoint::find(std::string_view name) const {
 }
 
 std::string Checkpoint::name_in_file(std::string_view name) const {
-  if (gguf_) return std::string(name);
+  return gguf_ ? std::string(name) : folder_name(name);
+}
+
+std::string Checkpoint::gguf_name(std::string_view name) const {
+  return respell(without_owners(name), *config_.definition, &Spellings::hugging_face, &Spellings::gguf);
+}
+
+std::string Checkpoint::folder_name(std::string_view name) const {
   const Architecture& architecture = *config_.definition;
   const bool in_model = architecture.layer_prefix.hugging_face == "layers." && !name.starts_with("output.");
   return (in_model ? "model." : "") + respell(name, architecture, &Spellings::gguf, &Spellings::hugging_face);

@@ -27,6 +27,9 @@ class Checkpoint {
   const io::StoredTensor* find(std::string_view name) const;
   // What this kind of file would call a tensor.
   std::string name_in_file(std::string_view name) const;
+  // From one kind of file's name for a tensor to the other's.
+  std::string folder_name(std::string_view name) const;
+  std::string gguf_name(std::string_view name) const;
 
  private:
   void name_folder_tensors();

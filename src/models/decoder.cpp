@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/fail.h"
+#include "nn/dense_attention.h"
 
 namespace rondo {
 namespace {
@@ -82,23 +83,27 @@ class Decoder : public Network {
 
 Tensor Attention::heads(const Tensor& x, const DecoderPass& pass) const {
   const Shape shape = {x.size(0), -1, head_width};
-  const Tensor queries = query(x).reshape({x.size(0), -1, gated ? 2 * head_width : head_width});
-  Tensor q = queries.slice(2, 0, head_width);  // [T, H, E]
-  Tensor k = key(x).reshape(shape);            // [T, G, E]
-  const Tensor v = value(x).reshape(shape);    // [T, G, E]
+  SharedInput input(x);
+  const Tensor queries = input.through(query).reshape({x.size(0), -1, gated ? 2 * head_width : head_width});
+  Tensor q = queries.slice(2, 0, head_width);            // [T, H, E]
+  Tensor k = input.through(key).reshape(shape);          // [T, G, E]
+  const Tensor v = input.through(value).reshape(shape);  // [T, G, E]
   if (query_norm) q = (*query_norm)(q);
   if (key_norm) k = (*key_norm)(k);
   if (const std::optional<nn::Rotation>& rotate = slides ? pass.sliding_rotation : pass.rotation) {
     k = (*rotate)(k);
     q = (*rotate)(q);
   }
-  const Tensor y = pass.cache[layer].attend(q, k, v, pass.batch, scores);
+  const Tensor y = pass.batch.whole_sequences > 0
+                       ? nn::attend_densely(q, k, v, pass.batch.whole_sequences, scores)
+                       : pass.cache[layer].attend(q, k, v, pass.batch, scores);
   return (gated ? y * sigmoid(queries.slice(2, head_width, 2 * head_width)) : y).flatten(1);
 }
 
 Tensor GatedMlp::hidden(const Tensor& x) const {
-  const Tensor u = up(x);
-  const Tensor g = gate(x);
+  SharedInput input(x);
+  const Tensor u = input.through(up);
+  const Tensor g = input.through(gate);
   if (activation == Activation::ReluSquared) return relu(g) * relu(g) * u;
   return (activation == Activation::Silu ? silu(g) : gelu(g, Gelu::Tanh)) * u;
 }

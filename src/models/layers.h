@@ -5,13 +5,32 @@
 // Layers over weights that were loaded for inference, in any format.
 namespace rondo {
 
+// An adapter's share of a product: the weight stands for weight + scale * b a.
+struct LowRank {
+  Tensor a, b;  // [rank, inputs] and [outputs, rank].
+  double scale = 1;
+  int64_t id = 0;  // Adapters with one id have the same a and scale.
+
+  Tensor narrow(const Tensor& x) const { return linear(x, a) * scale; }
+};
+
 // x [..., inputs] -> [..., outputs].
 struct Linear {
   Tensor weight;  // [outputs, inputs].
   Tensor bias;    // [outputs], or undefined.
   Tensor scale;   // [1], which multiplies the product, or undefined.
+  LowRank adapter;
 
   Tensor operator()(const Tensor& x) const {
+    return adapter.a.defined() ? adapted(x, adapter.narrow(x)) : unadapted(x);
+  }
+
+  Tensor adapted(const Tensor& x, const Tensor& narrowed) const {
+    const Tensor y = unadapted(x);
+    return y + linear(narrowed, adapter.b);
+  }
+
+  Tensor unadapted(const Tensor& x) const {
     if (!scale.defined()) return linear(x, weight, bias);
     const Tensor y = linear(x, weight) * scale;
     return bias.defined() ? y + bias : y;
@@ -22,8 +41,26 @@ struct Linear {
     const auto part = [&](const Tensor& all) {
       return all.defined() ? all.slice(0, first, first + count) : all;
     };
-    return {part(weight), part(bias), scale};
+    return {part(weight), part(bias), scale, {adapter.a, part(adapter.b), adapter.scale, adapter.id}};
   }
+};
+
+// One input of several layers. Adapters with one id narrow it once, and their second products, having one
+// left side, can share a dispatch.
+class SharedInput {
+ public:
+  explicit SharedInput(Tensor x) : x_(std::move(x)) {}
+
+  Tensor through(const Linear& layer) {
+    if (!layer.adapter.a.defined()) return layer(x_);
+    if (!narrowed_.defined() || id_ != layer.adapter.id) narrowed_ = layer.adapter.narrow(x_);
+    id_ = layer.adapter.id;
+    return layer.adapted(x_, narrowed_);
+  }
+
+ private:
+  Tensor x_, narrowed_;
+  int64_t id_ = 0;
 };
 
 // Integer ids [...] -> f32 [..., width].

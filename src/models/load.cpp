@@ -5,6 +5,7 @@
 #include "base/arithmetic.h"
 #include "base/fail.h"
 #include "models/architectures.h"
+#include "models/lora/adapter.h"
 #include "models/weights.h"
 #include "plan/backend.h"
 
@@ -112,13 +113,17 @@ LoadedModel load_model(const Checkpoint& checkpoint, const LoadOptions& options)
   Weights weights(checkpoint, options.quantize);
   architecture.build(config, weights);
   weights.require_all_used();
+  const Adapter adapter =
+      options.lora ? join_siblings(read_adapter(*options.lora, checkpoint, weights.linears())) : Adapter();
+  const int64_t adapter_bytes = byte_size(DType::F32, parameter_count(adapter));
 
   const Device device = options.device ? *options.device : Device::get_default();
-  const int64_t weight_bytes = weights.device_bytes(device);
+  const int64_t weight_bytes = weights.device_bytes(device) + adapter_bytes;
   ModelConfig fitted = config;
   fitted.context = fit_context(config, device, weight_bytes, options.context);
 
   weights.upload(device, options.progress);
+  weights.adapt(upload(adapter, device));
   return {
       .config = config,
       .device = device,
@@ -126,7 +131,7 @@ LoadedModel load_model(const Checkpoint& checkpoint, const LoadOptions& options)
       .network = architecture.build(fitted, weights),
       .cache = nn::KvCache(cache_sizes(config, fitted.context), device),
       .weight_bytes = weight_bytes,
-      .weight_bytes_per_token = weights.bytes_read_per_token(),
+      .weight_bytes_per_token = weights.bytes_read_per_token() + adapter_bytes,
   };
 }
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <string>
 
 #include "rondo/device.h"
 #include "rondo/dtype.h"
@@ -17,6 +18,8 @@ struct LoadOptions {
   // The tokens of one sequence, prompt and answer together. By default the model's own context, cut down to
   // kDefaultContextLimit and to what fits the device.
   std::optional<int64_t> context;
+  // A LoRA adapter: a PEFT folder, the safetensors file in one, or a GGUF file.
+  std::optional<std::string> lora;
   // Called after each tensor, with the bytes of the files that are loaded and that are to load in all. An
   // exception from it stops the loading.
   std::function<void(int64_t loaded, int64_t total)> progress;

@@ -127,7 +127,10 @@ std::vector<float> Weights::host_vector(const std::string& name, int64_t size) {
 
 Linear Weights::linear(const std::string& name, int64_t outputs, int64_t inputs, bool bias) {
   bias |= checkpoint_.gguf() != nullptr && checkpoint_.find(name + ".bias") != nullptr;
-  return {matrix(name + ".weight", outputs, inputs), bias ? vector(name + ".bias", outputs) : Tensor()};
+  linears_[name] = {outputs, inputs};
+  return {.weight = matrix(name + ".weight", outputs, inputs),
+          .bias = bias ? vector(name + ".bias", outputs) : Tensor(),
+          .adapter = adapters_[name]};
 }
 
 RmsNorm Weights::rms_norm(const std::string& name, int64_t width) {

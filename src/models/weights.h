@@ -41,6 +41,10 @@ class Weights {
   RmsNorm rms_norm(const std::string& name, int64_t width);
   LayerNorm layer_norm(const std::string& name, int64_t width);
 
+  // The [outputs, inputs] of each layer that `linear` has given, and the adapters that it gives from now on.
+  const std::map<std::string, Shape>& linears() const { return linears_; }
+  void adapt(std::map<std::string, LowRank> adapters) { adapters_ = std::move(adapters); }
+
   // The tensors whose names start this way are not needed.
   void leave_unused(const std::string& prefix);
   // Throws if the files hold a tensor that nothing asked for: leaving it out would give wrong answers.
@@ -69,6 +73,8 @@ class Weights {
   std::optional<Device> device_;
   std::map<std::string, Request> requests_;
   std::set<std::string> unused_;
+  std::map<std::string, Shape> linears_;
+  std::map<std::string, LowRank> adapters_;
 };
 
 }  // namespace rondo

@@ -12,6 +12,8 @@ namespace rondo::nn {
 struct TokenBatch {
   Tensor tokens;  // i32 [tokens].
   PagedTokens places;
+  // If positive, the tokens are this many whole sequences of one length, as in training, and need no cache.
+  int64_t whole_sequences = 0;
 };
 
 // The keys and values of every layer, in f16 pages that page tables assign to sequences. It starts

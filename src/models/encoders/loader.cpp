@@ -40,6 +40,7 @@ Loader::Loader(const Files& files, const LoadOptions& options, bool halves)
       device_(options.device ? *options.device : Device::get_default()),
       activations_(halves && device_.backend().target().half_matmul_rounding == Rounding::F16 ? DType::F16
                                                                                               : DType::F32) {
+  if (options.lora) fail("cannot use {}: BERT and T5 models take no adapter", *options.lora);
   if (options.quantize && options.quantize != DType::Q8_0 && options.quantize != DType::Q4_0)
     fail("cannot quantise to {} while loading; use q8_0 or q4_0", name(*options.quantize));
   for (const auto& [key, tensor] : files.tensors()) total_bytes_ += std::ssize(tensor.bytes);
