@@ -231,6 +231,22 @@ void describe(CLI::App& app, InspectOptions& options) {
           app.add_flag("--plan", options.plan, "Load the model, and list the kernels of one decoding step"));
 }
 
+void describe(CLI::App& app, ConvertCommandOptions& options) {
+  add_model_name(app, options.model);
+  app.add_option("OUT", options.output, "The GGUF file to write")
+      ->type_name("")
+      ->required()
+      ->check([](const std::string& text) { return std::string(text.empty() ? "the name is empty" : ""); });
+  add(app, "--quantize", "TYPE", "The type of the matrices: f16, bf16, q8_0 or q4_0 (default f16)",
+      [&options](const std::string& text) {
+        const std::string type = CLI::detail::to_lower(text);
+        if (type != "f16" && type != "bf16" && type != "q8_0" && type != "q4_0")
+          fail("expected f16, bf16, q8_0 or q4_0, got '{}'", text);
+        options.type = parse_dtype(type);
+      });
+  add_threads(app, options.threads);
+}
+
 void describe(CLI::App& app, BenchOptions& options) {
   add_model(app, options.model, "Tokens of KV cache (default: just enough for each test)");
   add_lora(app, options.model);
@@ -390,6 +406,7 @@ Action parse_arguments(int argc, const char* const* argv) {
   add_command(app, "perplexity", "Measure how well a model predicts a text", perplexity, chosen);
   add_command(app, "finetune", "Train a LoRA adapter for a model", finetune, chosen);
   add_command(app, "inspect", "List a model's settings and tensors, or its plan", inspect, chosen);
+  add_command(app, "convert", "Write a model as one GGUF file, and quantise it", convert, chosen);
   add_command(app, "bench", "Measure tokens a second", bench, chosen);
   add_command(app, "sphere", "Solve a model file's equations on a sphere or a surface", simulate_sphere,
               chosen);

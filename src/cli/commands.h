@@ -78,6 +78,15 @@ struct InspectOptions {
 };
 void inspect(const InspectOptions& options);
 
+struct ConvertCommandOptions {
+  std::string model;
+  std::string output;
+  DType type = DType::F16;
+  std::optional<int> threads;
+  bool json = false;
+};
+void convert(const ConvertCommandOptions& options);
+
 struct BenchOptions {
   ModelOptions model;
   std::vector<int64_t> prefill = {512};

@@ -78,6 +78,12 @@ void print_completion_json(const Completion& completion) {
 
 void print_tokens_json(std::span<const int32_t> tokens) { print_json({{"tokens", tokens}}); }
 
+void print_conversion_json(const std::string& file, int64_t bytes, const std::map<DType, int64_t>& tensors) {
+  Json counts = Json::object();
+  for (const auto& [type, count] : tensors) counts[std::string(name(type))] = count;
+  print_json({{"file", file}, {"bytes", bytes}, {"tensors", counts}});
+}
+
 void print_perplexity_json(const Perplexity& perplexity) {
   print_json(
       {{"perplexity", perplexity.value}, {"tokens", perplexity.tokens}, {"chunks", perplexity.chunks}});

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
@@ -25,6 +26,7 @@ void print_tokens_json(std::span<const int32_t> tokens);
 void print_perplexity_json(const Perplexity& perplexity);
 // With the plan, if there is an engine.
 void print_model_json(const Checkpoint& checkpoint, Engine* engine);
+void print_conversion_json(const std::string& file, int64_t bytes, const std::map<DType, int64_t>& tensors);
 // `runs` is not empty.
 void print_bench_json(const DeviceInfo& device, const tools::Peaks& peaks, std::span<const BenchRun> runs);
 // `file` is empty if nothing is stored.

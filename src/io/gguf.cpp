@@ -15,7 +15,6 @@ constexpr uint64_t kMaxKeys = 65536;
 constexpr uint64_t kMaxTensors = 1 << 20;
 constexpr uint64_t kMaxNameLength = 1024;
 constexpr uint32_t kMaxGgufRank = 4;
-constexpr int64_t kDefaultAlignment = 32;
 
 std::string supported_weight_types() {
   std::string names;
@@ -47,7 +46,7 @@ class GgufReader {
       if (!metadata.emplace(key, read_value(key)).second)
         fail("{}: key '{}' appears twice", file.path(), key);
     }
-    const int64_t alignment = integer_or("general.alignment", kDefaultAlignment);
+    const int64_t alignment = integer_or("general.alignment", gguf::kDefaultAlignment);
     if (alignment > kGiB || alignment < 1 || !std::has_single_bit(static_cast<uint64_t>(alignment))) {
       fail("{}: general.alignment is {}, not a power of two up to 2^30", file.path(), alignment);
     }

@@ -32,6 +32,7 @@ class GgufValue {
   std::string describe() const;
 
  private:
+  friend class GgufKeys;
   friend class GgufReader;
 
   [[noreturn]] void fail_as(std::string_view expected) const;

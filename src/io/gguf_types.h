@@ -10,6 +10,8 @@
 
 namespace rondo::io::gguf {
 
+constexpr int64_t kDefaultAlignment = 32;
+
 // The codes of metadata types.
 enum Type : uint32_t { U8, I8, U16, I16, U32, I32, F32, Bool, String, Array, U64, I64, F64 };
 

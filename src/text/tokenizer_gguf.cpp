@@ -7,6 +7,7 @@
 #include "base/fail.h"
 #include "base/strings.h"
 #include "io/gguf.h"
+#include "text/gguf_names.h"
 #include "text/tokenizer.h"
 #include "text/tokenizer_parts.h"
 
@@ -276,6 +277,21 @@ class Reader {
 };
 
 }  // namespace
+
+std::optional<std::string_view> gguf_name_of(const GgufSplitting& splitting) {
+  std::optional<std::string_view> name;
+  int best = -1;
+  for (const Family& known : kFamilies) {
+    const auto* end = std::ranges::find(known.patterns, std::string_view());
+    const int likeness = (known.nfc == splitting.nfc) + (known.ignore_merges == splitting.ignore_merges);
+    if (likeness > best &&
+        std::equal(known.patterns.begin(), end, splitting.patterns.begin(), splitting.patterns.end())) {
+      name = known.names[0];
+      best = likeness;
+    }
+  }
+  return name;
+}
 
 Tokenizer Tokenizer::from_gguf(const io::Gguf& file) {
   try {

@@ -1,0 +1,69 @@
+#include "generate/convert/head_order.h"
+
+#include <cstring>
+#include <vector>
+
+namespace rondo {
+namespace {
+
+// From `start` on, an axis is made of grids of `down` by `across` runs of `run` places. Each is transposed.
+struct Interleaving {
+  int64_t down, across;
+  int64_t run = 1;
+  int64_t start = 0;
+
+  int64_t source_of(int64_t place) const {
+    if (place < start) return place;
+    const int64_t cell = (place - start) / run % (down * across);
+    return place + (cell % down * across + cell / down - cell) * run;
+  }
+};
+
+io::StoredTensor interleaved_columns(const io::StoredTensor& stored, Interleaving order) {
+  io::StoredTensor result = stored;
+  result.unpack_row = [stored, order](int64_t row, std::span<std::byte> to) {
+    std::vector<std::byte> from(to.size());
+    stored.read_rows(row, from);
+    for (int64_t column = 0; column < stored.shape.back(); column += order.run) {
+      std::memcpy(&to[byte_size(stored.type, column)], &from[byte_size(stored.type, order.source_of(column))],
+                  byte_size(stored.type, order.run));
+    }
+  };
+  return result;
+}
+
+// The rows of a matrix, or the elements of a vector.
+io::StoredTensor interleaved_outputs(const io::StoredTensor& stored, Interleaving order) {
+  if (stored.shape.size() == 1) return interleaved_columns(stored, order);
+  io::StoredTensor result = stored;
+  result.unpack_row = [stored, order](int64_t row, std::span<std::byte> to) {
+    stored.read_rows(order.source_of(row), to);
+  };
+  return result;
+}
+
+}  // namespace
+
+io::StoredTensor in_gguf_order(const ModelConfig& config, const std::string& name,
+                               const io::StoredTensor& stored) {
+  const auto is = [&](std::string_view part) { return name.find(part) != std::string::npos; };
+  // The pairs that RoPE turns become neighbours, where they were half a head apart.
+  if ((config.architecture == "llama" || config.architecture == "granite") &&
+      (is(".attn_q.") || is(".attn_k.")))
+    return interleaved_outputs(stored, {2, config.head_width / 2});
+
+  // The value heads of different key heads take turns, where those of one were neighbours.
+  const DeltaRuleConfig& rule = config.delta_rule;
+  if (rule.value_heads == rule.key_heads) return stored;
+  const Interleaving heads = {rule.key_heads, rule.value_heads / rule.key_heads};
+  const Interleaving values = {heads.down, heads.across, rule.value_width};
+  if (is(".attn_qkv.") || is(".ssm_conv1d."))
+    return interleaved_outputs(stored,
+                               {heads.down, heads.across, values.run, 2 * rule.key_heads * rule.key_width});
+  if (is(".attn_gate.")) return interleaved_outputs(stored, values);
+  if (is(".ssm_out.")) return interleaved_columns(stored, values);
+  if (is(".ssm_") && !is(".ssm_norm.")) return interleaved_outputs(stored, heads);
+  return stored;
+}
+
+}  // namespace rondo
