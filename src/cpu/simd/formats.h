@@ -207,19 +207,26 @@ struct TQ1_0 : PanelBlock<256, 1, 13> {
   static constexpr int kBits = 2;
   static constexpr int kCentre = 1;
   static constexpr bool kHalvesFirst = false;
+
+  // Of four weights: their word, and their power of 3 in both halves of one.
+  struct Place {
+    uint32_t word, powers;
+  };
   static constexpr auto kPlaces = [] {
-    std::array<TritPlace, 64> places = {};
-    for (int quad = 0; quad < 64; ++quad) places[quad] = trit_place(4 * quad);
+    std::array<Place, 64> places = {};
+    for (int quad = 0; quad < 64; ++quad)
+      places[quad] = {trit_place(4 * quad).byte / 4U, trit_place(4 * quad).power * 0x00010001U};
     return places;
   }();
 
   // At the top of 16 bits, a byte loses the digits before the wanted one, which tripling then carries out.
   HWY_INLINE Words codes(int group, int i) const {
     const hn::ScalableTag<uint16_t> shorts;
-    const TritPlace place = kPlaces[group * 8 + i];
-    const auto pairs = BitCast(shorts, word(place.byte / 4));
-    const auto even = MulHigh(Mul(pairs, Set(shorts, place.power << 8)), Set(shorts, 3));
-    const auto odd = MulHigh(Mul(And(pairs, Set(shorts, 0xFF00)), Set(shorts, place.power)), Set(shorts, 3));
+    const Place& place = kPlaces[group * 8 + i];
+    const auto pairs = BitCast(shorts, word(place.word));
+    const auto power = BitCast(shorts, Set(kU32, place.powers));
+    const auto even = MulHigh(Mul(hn::ShiftLeft<8>(pairs), power), Set(shorts, 3));
+    const auto odd = MulHigh(Mul(And(pairs, Set(shorts, 0xFF00)), power), Set(shorts, 3));
     return BitCast(kU32, Or(even, hn::ShiftLeft<8>(odd)));
   }
   HWY_INLINE Floats scale(int /*group*/) const { return half(0); }
