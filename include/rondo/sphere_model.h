@@ -41,6 +41,9 @@ struct Parameter {
   std::optional<double> maximum;
   std::string description;
   bool constant = false;  // It shapes the plan, as a loop's bound does, so a new value compiles again.
+  // Where it is first an argument, or 0 if it is none.
+  int64_t line = 0;
+  int64_t column = 0;
 };
 
 using Values = std::map<std::string, double>;

@@ -124,6 +124,11 @@ def test_transforms_on_every_device(device):
     check_transforms(Grid(31))
 
 
+# A GPU's shared memory holds the coefficients of at most 512 degrees at once.
+def test_transforms_in_several_segments(device):
+    check_transforms(Grid(520, nlat=522, nphi=1080))
+
+
 @pytest.mark.parametrize("lmax", [15, 63, 127, 255, 511, 1023])
 def test_transforms(one_device, lmax):
     check_transforms(Grid(lmax))

@@ -84,7 +84,7 @@ def values(text):
 
 
 UNARY = """abs sign floor ceil fix round exp expm1 sin cos tan sec atan sinh cosh tanh sech erf deg2rad rad2deg
-    isnan isinf isfinite logical double real not uminus"""
+    sind cosd isnan isinf isfinite logical double real not uminus"""
 FRACTIONS = "sqrt log log2 log10 log1p asin acos atanh csc cot"
 BINARY = "plus minus times rdivide ldivide atan2 hypot mod rem max min eq ne lt le gt ge and or xor"
 ALONG = "sum prod mean any all cumsum cumprod flip"

@@ -376,6 +376,10 @@ TEST_P(Runs, BadSettingsNameTheirCause) {
               HasSubstr("'dt' has 1 and 'eps2' has 2"));
   EXPECT_THAT(error_of([] { Simulation(growth(), at(7)); }),
               AllOf(HasSubstr("needs a value"), HasSubstr("'gain'")));
+  const Model misspelt({"typo.m",
+                        "function [U, u] = init(noise)\n  u = noise;\n  U = analys(u);\nend\n"
+                        "function [U, u] = step(U, lamb)\n  u = synth(U);\nend\n"});
+  EXPECT_THAT(error_of([&] { Simulation(misspelt, at(7)); }), HasSubstr("typo.m:5:27"));
 }
 
 TEST_P(Runs, BadCallsNameTheirCause) {

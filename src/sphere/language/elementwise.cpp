@@ -82,6 +82,8 @@ const std::map<std::string_view, Unary>& unary_functions() {
       {"sin", unary_of([](const auto& x) { return sin(x); })},
       {"cos", unary_of([](const auto& x) { return cos(x); })},
       {"tan", unary_of([](const auto& x) { return tan(x); })},
+      {"sind", unary_of([](const auto& x) { return sin(x * kDegree); })},
+      {"cosd", unary_of([](const auto& x) { return cos(x * kDegree); })},
       {"sec", unary_of([](const auto& x) { return 1 / cos(x); })},
       {"csc", unary_of([](const auto& x) { return 1 / sin(x); })},
       {"cot", unary_of([](const auto& x) { return 1 / tan(x); })},

@@ -36,6 +36,7 @@ Geometry::Geometry(Source source) {
       parsed->parameters.push_back({name});
   }
   add_stock_shape(parsed->parameters, declared.parameters.size());
+  locate_parameters(script, {&parsed->shape, 1}, parsed->parameters);
   for (Parameter& parameter : parsed->parameters) parameter.constant = true;
   parsed_ = parsed;
 }

@@ -44,6 +44,7 @@ class ModelFile {
     check_order_of_states(declared);
     find_fields(declared);
     find_parameters(declared, arguments);
+    locate_parameters(script, entries, parameters);
 
     std::set<std::string> changing(states.begin(), states.end());
     changing.insert(inputs.begin(), inputs.end());

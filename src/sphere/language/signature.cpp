@@ -103,6 +103,18 @@ void check_declared_are_used(const Script& script, const Declarations& declared,
   }
 }
 
+void locate_parameters(const Script& script, std::span<const Function* const> functions,
+                       std::vector<Parameter>& parameters) {
+  for (const Function* function : functions) {
+    for (const Expression& argument : function->arguments) {
+      const auto found = std::ranges::find(parameters, argument.name, &Parameter::name);
+      if (found == parameters.end() || found->line > 0) continue;
+      found->line = argument.span.line;
+      found->column = column_of(script.source, argument.span);
+    }
+  }
+}
+
 double parameter_value(const Script& script, const Expression& argument, const Parameter& parameter,
                        const Values& values) {
   if (const auto given = values.find(parameter.name); given != values.end()) return given->second;

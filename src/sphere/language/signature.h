@@ -35,6 +35,10 @@ std::vector<std::string> argument_names(const Script& script, std::span<const Fu
 void check_declared_are_used(const Script& script, const Declarations& declared,
                              const std::vector<std::string>& arguments);
 
+// Gives each parameter the place of its first argument.
+void locate_parameters(const Script& script, std::span<const Function* const> functions,
+                       std::vector<Parameter>& parameters);
+
 // Its value in `values`, or its default.
 double parameter_value(const Script& script, const Expression& argument, const Parameter& parameter,
                        const Values& values);

@@ -100,11 +100,14 @@ Source cleaned(Source source) {
   return {std::move(source.name), std::move(text)};
 }
 
+int64_t column_of(const Source& source, const Span& span) {
+  const std::string_view before = std::string_view(source.text).substr(0, span.begin);
+  return 1 + count_characters(before.substr(before.rfind('\n') + 1));
+}
+
 void fail_at(const Source& source, const Span& span, std::string reason) {
-  const std::string_view text = source.text;
-  const std::string_view before = text.substr(0, span.begin);
-  const std::string_view marked = text.substr(span.begin, span.end - span.begin);
-  throw SourceError(source, span.line, 1 + count_characters(before.substr(before.rfind('\n') + 1)),
+  const std::string_view marked = std::string_view(source.text).substr(span.begin, span.end - span.begin);
+  throw SourceError(source, span.line, column_of(source, span),
                     std::max<int64_t>(1, count_characters(marked.substr(0, marked.find('\n')))),
                     std::move(reason));
 }

@@ -21,6 +21,9 @@ Source cleaned(Source source);
 // The character that starts `text`, which is not empty. It is one byte long where `text` is not UTF-8.
 std::string_view first_character(std::string_view text);
 
+// In characters, from 1.
+int64_t column_of(const Source& source, const Span& span);
+
 // Throws SourceError.
 [[noreturn]] void fail_at(const Source& source, const Span& span, std::string reason);
 

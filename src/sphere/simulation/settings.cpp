@@ -44,6 +44,22 @@ void check_sweep(const Model& model, const Settings& settings) {
   }
 }
 
+// It points at the first, which may well be a misspelt name.
+[[noreturn]] void fail_for_missing(const Model& model, const Settings& settings,
+                                   const std::vector<Parameter>& missing) {
+  std::vector<std::string> names;
+  names.reserve(missing.size());
+  for (const Parameter& parameter : missing) names.push_back(parameter.name);
+  const Parameter& first = missing[0];
+  const bool of_shape = role_of(model, settings, first.name) == ParameterRole::Shape;
+  const Source& source = of_shape ? settings.geometry->source() : model.source();
+  std::string reason = fmt::format(
+      "the run needs a value for '{}': set one, or declare a default with a line such as \"%#param {} = 1\"",
+      fmt::join(names, "', '"), first.name);
+  if (first.line == 0) fail("{}: {}", source.name, reason);
+  throw SourceError(source, first.line, first.column, std::ssize(first.name), std::move(reason));
+}
+
 std::string size_of_problem(const Settings& settings) {
   const int64_t runs = count_runs(settings);
   return fmt::format("lmax {}{}", settings.lmax, runs > 1 ? fmt::format(" with {} runs", runs) : "");
@@ -78,21 +94,17 @@ void check_parameter_value(const std::string& name, double value) {
 Settings with_defaults(const Model& model, Settings settings) {
   for (const auto& [name, value] : settings.values) role_of(model, settings, name);
   check_sweep(model, settings);
-  std::vector<std::string> missing;
+  std::vector<Parameter> missing;
   for (const Parameter& parameter : all_parameters(model, settings)) {
     if (settings.sweep.contains(parameter.name)) {
       settings.values.erase(parameter.name);
     } else if (parameter.value) {
       settings.values.emplace(parameter.name, *parameter.value);
     } else if (!settings.values.contains(parameter.name)) {
-      missing.push_back(parameter.name);
+      missing.push_back(parameter);
     }
   }
-  if (!missing.empty()) {
-    fail("{}{} needs a value for '{}': set one, or declare a default with a line such as \"%#param {} = 1\"",
-         model.source().name, settings.geometry ? " on " + settings.geometry->source().name : "",
-         fmt::join(missing, "', '"), missing[0]);
-  }
+  if (!missing.empty()) fail_for_missing(model, settings, missing);
   for (const auto& [name, value] : settings.values) check_parameter_value(name, value);
   return settings;
 }

@@ -18,6 +18,7 @@ namespace {
 
 using NamedTensors = std::map<std::string, Tensor>;
 using NamedValues = std::map<std::string, std::vector<float>>;
+using Stops = std::map<int64_t, int64_t>;  // From a run to the step at which it blew up.
 
 // The steps between two looks for a blow-up cover about this many points, within these bounds. That is long
 // enough to hide the look, and short enough that little is computed after a blow-up.
@@ -56,6 +57,12 @@ const Tensor& output_named(const NamedTensors& tensors, std::string_view kind, c
   const auto found = tensors.find(name);
   if (found == tensors.end()) fail("the model has no {} '{}'; it has {}", kind, name, joined_keys(tensors));
   return found->second;
+}
+
+Stops stops_of(const std::vector<BlowUp>& blow_ups) {
+  Stops stops;
+  for (const BlowUp& blow_up : blow_ups) stops.emplace(blow_up.run, blow_up.step);
+  return stops;
 }
 
 Tensor with_batch_axis(const Tensor& x) { return x.reshape({-1, x.size(-2), x.size(-1)}); }
@@ -118,8 +125,9 @@ class Simulation::State {
     check(snapshot);
     for (const auto& [name, state] : live.states) state.write(snapshot.states.at(name));
     for (const auto& [name, field] : live.fields) field.write(snapshot.fields.at(name));
+    const Stops saved = stops_of(snapshot.blow_ups);
     for (const BlowUp& found : checkpoint_.inspect(snapshot.step)) {
-      if (std::ranges::count(snapshot.blow_ups, found.run, &BlowUp::run) > 0) continue;
+      if (saved.contains(found.run)) continue;
       checkpoint_.load();
       fail("restore: the snapshot's '{}' is not finite", found.field);
     }
@@ -138,7 +146,7 @@ class Simulation::State {
       const int64_t count = std::min(stride, end - step);
       stepper->run(step, count, [&](int64_t run, int64_t done) { return time_after(run, done); });
       std::vector<BlowUp> found = checkpoint_.inspect(step + count);
-      std::erase_if(found, [&](const BlowUp& blow_up) { return stop_of(blow_up.run) != nullptr; });
+      std::erase_if(found, [&](const BlowUp& blow_up) { return stops_.contains(blow_up.run); });
       if (!found.empty() && (count > 1 || settings.sweep.empty())) {
         checkpoint_.load();
         if (count == 1) throw BlowUp(found[0]);
@@ -146,6 +154,7 @@ class Simulation::State {
         continue;
       }
       blow_ups.insert(blow_ups.end(), found.begin(), found.end());
+      stops_.merge(stops_of(found));
       checkpoint_.load(blow_ups);
       checkpoint_.save();
       step += count;
@@ -205,11 +214,11 @@ class Simulation::State {
       fail("restore: the snapshot's time is not finite");
     check_saved_values(snapshot.states, live.states, "state");
     check_saved_values(snapshot.fields, live.fields, "field");
+    Stops seen;
     for (const BlowUp& blow_up : snapshot.blow_ups) {
       if (settings.sweep.empty()) fail("restore: the snapshot has a stopped run, but this is not a sweep");
       check_run("restore", blow_up.run);
-      if (blow_up.step < 0 || blow_up.step > snapshot.step ||
-          std::ranges::count(snapshot.blow_ups, blow_up.run, &BlowUp::run) > 1)
+      if (blow_up.step < 0 || blow_up.step > snapshot.step || !seen.emplace(blow_up.run, blow_up.step).second)
         fail("restore: run {} must have stopped once, at a step from 0 to {}", blow_up.run, snapshot.step);
     }
   }
@@ -218,17 +227,13 @@ class Simulation::State {
     checkpoint_.save();
     step = steps;
     blow_ups = std::move(stopped);
+    stops_ = stops_of(blow_ups);
     set_times(times);
   }
 
-  const BlowUp* stop_of(int64_t run) const {
-    const auto found = std::ranges::find(blow_ups, run, &BlowUp::run);
-    return found == blow_ups.end() ? nullptr : &*found;
-  }
-
   int64_t steps_of(int64_t run) const {
-    const BlowUp* stop = stop_of(run);
-    return stop == nullptr ? step : std::max<int64_t>(stop->step - 1, 0);
+    const auto stop = stops_.find(run);
+    return stop == stops_.end() ? step : std::max<int64_t>(stop->second - 1, 0);
   }
 
   double span_of(int64_t run, int64_t steps) const {
@@ -258,6 +263,7 @@ class Simulation::State {
   };
 
   Checkpoint checkpoint_;
+  Stops stops_;
   // For each run, since when `dt` has been what it is. Time counts from there, so no rounding adds up.
   std::vector<Moment> origins_;
 };
