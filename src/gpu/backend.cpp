@@ -83,6 +83,7 @@ class DriverBackend final : public GpuBackend {
   int64_t revision() const override { return revision_; }
 
   void synchronize() override { driver_->wait(); }
+  void drain() override { driver_->drain(); }
 
   int64_t memory_used() const override { return allocator_.reserved_bytes(); }
   int64_t memory_free() const override { return driver_->memory_free() + allocator_.spare_bytes(); }

@@ -84,6 +84,8 @@ class Driver {
   // Queues the recordings as one submission.
   virtual void submit(std::span<const Recording* const> recordings) = 0;
   virtual void wait() = 0;
+  // As `wait`, but copies that have not been sent yet stay unsent.
+  virtual void drain() { wait(); }
 
   // Runs the dispatches once, each after a barrier, and returns the seconds that each took on the device.
   virtual std::vector<double> time(std::span<const Dispatch> dispatches) = 0;

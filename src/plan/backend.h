@@ -81,6 +81,8 @@ class Backend {
   virtual int64_t revision() const { return 0; }
 
   virtual void synchronize() = 0;
+  // Waits only for work that the device already has. As the process exits, a driver may no longer take more.
+  virtual void drain() { synchronize(); }
 
   virtual int64_t memory_used() const = 0;
   virtual int64_t memory_free() const = 0;

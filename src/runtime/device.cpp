@@ -34,7 +34,7 @@ Registry& registry() {
 void finish_queued_work() {
   for (const auto& [id, device] : registry().devices) {
     try {
-      device.backend().synchronize();
+      device.backend().drain();
     } catch (const std::exception& error) {
       debug(Debug::Devices, "device {} failed at exit: {}", id, error.what());
     }

@@ -155,6 +155,11 @@ class VulkanDriver final : public Driver {
     queue_.collect();
   }
 
+  void drain() override {
+    context_->require_usable();
+    queue_.drain();
+  }
+
   std::vector<double> time(std::span<const Dispatch> dispatches) override;
 
  private:

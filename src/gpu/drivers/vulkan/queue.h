@@ -41,6 +41,7 @@ class Queue {
   // The submission that ends all that was asked for so far. It may not have been sent yet.
   Ticket latest() const { return submitted_ + (batch_ != nullptr ? 1 : 0); }
   void wait(Ticket ticket);
+  void drain() { wait(submitted_); }
 
   // Keeps `object` until all that was asked for so far has finished.
   void retire(std::shared_ptr<const void> object) noexcept;
