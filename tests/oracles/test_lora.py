@@ -238,19 +238,12 @@ def load_adapted(reference, folder, **options):
 
 
 @pytest.mark.filterwarnings("error:.*missing adapter keys", "error:.*fan_in_fan_out")
-@pytest.mark.parametrize(
-    ("name", "kind", "device"),
-    [
-        ("llama", "gguf", "cpu"),
-        *((name, "folder", "cpu") for name in ["qwen3", "granite", "gemma3", "phi3", "gpt2", "bitnet-relu2"]),
-    ],
-    indirect=["device"],
-)
-def test_training_follows_peft_step_by_step(rondo, saved, tmp_path, name, kind, device):  # noqa: F811
+@pytest.mark.parametrize("name", ["llama", "qwen3", "granite", "gemma3", "phi3", "gpt2", "bitnet-relu2"])
+def test_training_follows_peft_step_by_step(rondo, saved, tmp_path, name):
     folder, file, reference = saved(name)
-    model = file if kind == "gguf" else folder
+    model = file if name in ("llama", "gpt2") else folder
     data = write_lines(tmp_path / "data.jsonl", TEXTS)
-    options = ("--lr", 0.003, "--rank", 4, "--alpha", 6, "--device", device)
+    options = ("--lr", 0.003, "--rank", 4, "--alpha", 6)
     losses = finetune(rondo, model, data, tmp_path / "trained", "--steps", 4, *options)["losses"]
 
     # While B is zero, A has no gradient, so one step leaves A as it started.
@@ -327,6 +320,40 @@ def test_loss_counts_only_answers(rondo, chat_model, tmp_path):
     )
     result = finetune(rondo, chat_model, write_lines(tmp_path / "data.jsonl", lines), tmp_path / "a")
     assert result["losses"] == pytest.approx([expected.item()], rel=1e-5)
+
+
+def test_templates_that_single_out_the_last_turn(rondo, chat_model, tmp_path):
+    folder = shutil.copytree(chat_model, tmp_path / "model")
+    call = {"role": "assistant", "content": None, "tool_calls": [{"z": 1, "a": 2}]}
+    turns = [
+        {"role": "assistant", "content": "No", "weight": 0},
+        call,
+        {"role": "assistant", "content": "Yes"},
+    ]
+    messages = [message for turn in turns for message in ({"role": "user", "content": "Go"}, turn)]
+    data = write_lines(tmp_path / "data.jsonl", [{"messages": messages}])
+
+    def write_content_as(content):
+        template = TEMPLATE.replace("m.content", f"{content} ~ (m.content or m.tool_calls | tojson)")
+        (folder / "tokenizer_config.json").write_text(
+            json.dumps({"eos_token": "<s>", "chat_template": template})
+        )
+
+    write_content_as("('Hm, ' if loop.last and m.role == 'assistant' else '')")
+    encode = tokenizer_of(folder).encode
+    chat = []
+    for reply, scored in [("No", False), ('[{"z": 1, "a": 2}]', True), ("Hm, Yes", True)]:
+        chat += [
+            (encode("user:\nGo<s>\nassistant:\n"), False),
+            (encode(f"{reply}<s>"), scored),
+            (encode("\n"), False),
+        ]
+    expected = reference_loss(load_reference(folder), [chat]).item()
+    assert finetune(rondo, folder, data, tmp_path / "a")["losses"] == pytest.approx([expected], rel=1e-5)
+
+    write_content_as("('Be brief. ' if loop.last and m.role == 'user' else '')")
+    error = rondo("finetune", folder, data, "-o", tmp_path / "b", *CPU, status=1).stderr
+    assert "line 1: the chat template rewrites what precedes message 4" in error
 
 
 def test_untidy_file_trains_the_same_adapter_and_the_seed_matters(rondo, chat_model, tmp_path):
@@ -418,3 +445,15 @@ def test_interrupt_keeps_what_was_learned(rondo, bin_dir, chat_model, tmp_path):
     assert process.returncode == 1
     assert "the adapter so far is in" in error
     answer(rondo, chat_model, "Hello", "-n", 1, "--lora", tmp_path / "a", *CPU)
+
+
+# One layer and one target keep down the kernels that a software renderer must compile.
+@pytest.mark.parametrize("device", ["vulkan"], indirect=True)
+def test_vulkan_trains_as_the_cpu_does(rondo, tmp_path, device):  # noqa: F811
+    save_random_model(tmp_path, "llama", num_hidden_layers=1)
+    data = write_lines(tmp_path / "data.jsonl", TEXTS[1:2])
+    options = ("--steps", 3, "--lr", 0.01, "--targets", "down_proj", "--quantize", "q8_0")
+    expected = finetune(rondo, tmp_path, data, tmp_path / "cpu", *options)["losses"]
+    losses = finetune(rondo, tmp_path, data, tmp_path / "gpu", *options, "--device", device)["losses"]
+    assert losses == pytest.approx(expected, rel=5e-3)
+    assert losses[-1] < losses[0] - 0.2
