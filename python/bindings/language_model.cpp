@@ -58,15 +58,17 @@ RONDO_BINDINGS(language, m) {
       .def(
           "__init__",
           [](ModelObject* self, const std::string& source, const Device& device,
-             std::optional<int64_t> context, const std::optional<std::string>& quantize) {
+             std::optional<int64_t> context, const std::optional<std::string>& quantize,
+             const std::optional<std::string>& lora) {
             LoadOptions options;
             options.device = device;
             options.context = context;
+            options.lora = lora;
             if (quantize) options.quantize = parse_dtype(*quantize);
             const Waiting waiting;
             new (self) ModelObject(source, options);
           },
-          "name"_a, "device"_a.none(), "context"_a, "quantize"_a)
+          "name"_a, "device"_a.none(), "context"_a, "quantize"_a, "lora"_a)
       .def_prop_ro("device", [](const ModelObject& self) { return self.device(); })
       .def_prop_ro("context", [](const ModelObject& self) { return self.context(); })
       .def("generate",

@@ -96,8 +96,12 @@ class LanguageModel:
         *,
         context: int | None = None,
         quantize: str | None = None,
+        lora: str | os.PathLike[str] | None = None,
     ) -> None:
-        self._model = _language.Model(os.fspath(name), device, context, quantize and quantize.lower())
+        adapter = None if lora is None else os.fspath(lora)
+        self._model = _language.Model(
+            os.fspath(name), device, context, quantize and quantize.lower(), adapter
+        )
 
     @property
     def device(self) -> _C.device:

@@ -1,6 +1,7 @@
 """Adapters and `rondo finetune`, on random models, against peft."""
 
 import copy
+import dataclasses
 import functools
 import json
 import re
@@ -16,6 +17,7 @@ import transformers
 from model_architectures import ARCHITECTURES
 from model_gguf import interleave_halves, save_gguf
 from model_oracle import PROSE, answer, assert_matches, load_reference, perplexity, save_random_model
+from rondo import LanguageModel
 from safetensors.torch import load_file, save_file
 from test_models import CPU, GREEDY, PROMPT, device, run_llama_cpp  # noqa: F401
 
@@ -457,3 +459,10 @@ def test_vulkan_trains_as_the_cpu_does(rondo, tmp_path, device):  # noqa: F811
     losses = finetune(rondo, tmp_path, data, tmp_path / "gpu", *options, "--device", device)["losses"]
     assert losses == pytest.approx(expected, rel=5e-3)
     assert losses[-1] < losses[0] - 0.2
+
+
+def test_python_takes_an_adapter(saved, tmp_path):
+    folder, _, reference = saved("llama")
+    adapted = save_adapter(tmp_path, reference)
+    model = LanguageModel(folder, "cpu", lora=tmp_path)
+    assert_matches(adapted, dataclasses.asdict(model.generate(PROMPT, max_tokens=16, temperature=0)), 16)
