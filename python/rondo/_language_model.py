@@ -140,7 +140,13 @@ class LanguageModel:
             raise TypeError("tools and variables are for a chat, so they need a list of messages")
         pieces: queue.SimpleQueue[str | Exception | None] = queue.SimpleQueue()
         closed = threading.Event()
-        request = _request(settings, pieces.put, closed.is_set)
+        reader = threading.current_thread()
+
+        # Python waits for its threads before it closes a generator that was left unfinished.
+        def cancelled() -> bool:
+            return closed.is_set() or not (reader.is_alive() or threading.main_thread().is_alive())
+
+        request = _request(settings, pieces.put, cancelled)
 
         def answer() -> None:
             try:

@@ -51,7 +51,7 @@ void Conversation::answer(const std::string& prompt, std::function<bool()> cance
   report(completion);
 
   if (raw_ || (completion.finish_reason == FinishReason::Cancelled && completion.text.empty())) return;
-  messages.push_back({"assistant", completion.text});
+  messages.push_back({"assistant", model_.final_answer(completion)});
   messages_ = std::move(messages);
 }
 

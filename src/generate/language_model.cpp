@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "models/encoders/files.h"
+#include "rondo/autograd.h"
 #include "text/stop_strings.h"
 
 namespace rondo {
@@ -61,11 +62,20 @@ Completion LanguageModel::chat(std::span<const ChatMessage> messages, const Text
   if (!template_) template_.emplace(*files_.chat_template);
   if (const auto bos = tokenizer().bos()) options.bos_token = tokenizer().bytes(*bos);
   if (const auto eos = tokenizer().eos()) options.eos_token = tokenizer().bytes(*eos);
-  return generate(tokenizer().encode_prompt(template_->render(messages, options)), request, {});
+  return generate(tokenizer().encode_prompt(template_->render(messages, options)), request,
+                  {.control_tokens = has_channels()});
+}
+
+std::string LanguageModel::final_answer(const Completion& completion) const {
+  if (!has_channels()) return completion.text;
+  constexpr std::string_view kFinal = "<|channel|>final<|message|>";
+  const size_t start = completion.text.rfind(kFinal);
+  return start == std::string::npos ? "" : completion.text.substr(start + kFinal.size());
 }
 
 Completion LanguageModel::generate(std::vector<int32_t> prompt, const TextRequest& request,
                                    DetokenizerOptions decoding) {
+  const Autocast own_precision(std::nullopt);
   Detokenizer detokenizer(tokenizer(), decoding);
   StopStrings stops(request.stop);
   std::string text;

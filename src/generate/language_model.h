@@ -47,6 +47,10 @@ class LanguageModel {
   Completion chat(std::span<const ChatMessage> messages, const TextRequest& request = {},
                   ChatOptions options = {});
 
+  // gpt-oss writes its reasoning, calls and answer as messages on channels, whose markers stay in a chat's
+  // text. This is what a later turn takes as the message's content.
+  std::string final_answer(const Completion& completion) const;
+
   bool has_chat_template() const { return files_.chat_template.has_value(); }
   const Tokenizer& tokenizer() const { return files_.tokenizer; }
   const Sampling& default_sampling() const { return files_.defaults.sampling; }
@@ -68,6 +72,8 @@ class LanguageModel {
     std::variant<Engine, T5Engine> engine;
     TextFiles files;
   };
+
+  bool has_channels() const { return tokenizer().find("<|channel|>").has_value(); }
 
   static Parts load(const std::string& path, const LoadOptions& options);
 

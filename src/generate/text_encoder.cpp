@@ -14,6 +14,7 @@
 #include "generate/text_packing.h"
 #include "models/encoders/sentence_head.h"
 #include "plan/backend.h"
+#include "rondo/autograd.h"
 #include "text/normalizer.h"
 #include "text/tokenizer.h"
 #include "text/utf8.h"
@@ -196,6 +197,7 @@ void TextEncoder::State::trace() const {
 
 Embeddings TextEncoder::State::run(int64_t count, const std::function<FramedTokens(int64_t)>& tokenize,
                                    bool normalizes) {
+  const Autocast own_precision(std::nullopt);
   constexpr int64_t kShare = 64;
   std::vector<FramedTokens> texts(count);
   parallel_for(ceil_div(count, kShare), [&](int64_t share) {

@@ -159,14 +159,16 @@ std::vector<Tensor> Trainer::trace_step(const Tensor& tokens, const Tensor& targ
                                       {.ignore_index = kUnscored, .reduction = LossReduction::Sum});
     total = first == 0 ? part : total + part;
   }
-  const Tensor loss = total / sum((targets != kUnscored).to(DType::F32));
+  const Tensor scored = sum((targets != kUnscored).to(DType::F32));
 
   optimizer_->zero_grad();
-  backward({loss});
+  // A device may round a product's input to f16, where the gradients of a mean over many tokens would vanish.
+  backward({total});
+  for (const Tensor& parameter : parameters_) parameter.grad().div_(scored);
   const Tensor norm = nn::clip_grad_norm_(parameters_, kMaxGradientNorm);
   optimizer_->step();
   optimizer_->zero_grad();
-  return {loss.detach(), norm};
+  return {total.detach() / scored, norm};
 }
 
 Trainer::Step Trainer::step() {

@@ -53,7 +53,8 @@ void read_yarn(const Settings& settings, RopeConfig& rope) {
   const auto growth = [&](double rate) { return 1 + 0.1 * rate * std::log(std::max(rope.factor, 1.0)); };
   const double above = settings.number({"", "mscale"}).value_or(0);
   const double below = settings.number({"", "mscale_all_dim"}).value_or(0);
-  rope.amplitude = settings.positive({"rope.scaling.yarn_attn_factor", "attention_factor"},
+  // GGUF's yarn_attn_factor may hold a config's `attn_factor`, which transformers ignores. So does llama.cpp.
+  rope.amplitude = settings.positive({"", "attention_factor"},
                                      above != 0 && below != 0 ? growth(above) / growth(below) : growth(1));
 }
 

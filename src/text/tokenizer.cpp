@@ -5,16 +5,12 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "text/end_markers.h"
 #include "text/tokenizer_parts.h"
 #include "text/utf8.h"
 
 namespace rondo {
 namespace {
-
-// Chat models end a turn with these, whatever their files name as EOS.
-constexpr auto kEndMarkers = std::to_array<std::string_view>(
-    {"<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|eot|>", "<|eom|>", "<|end|>", "<end_of_turn>",
-     "<|endoftext|>", "<|end_of_text|>", "<|return|>", "<|call|>"});
 
 // Cuts the added tokens out of `input`, and calls between(text, whether it begins the input) for the rest.
 template <typename Between>

@@ -7,6 +7,7 @@
 #include "base/fail.h"
 #include "base/strings.h"
 #include "io/gguf.h"
+#include "text/end_markers.h"
 #include "text/gguf_names.h"
 #include "text/tokenizer.h"
 #include "text/tokenizer_parts.h"
@@ -245,10 +246,12 @@ class Reader {
     }
   }
 
-  // Old converters left a fine-tuned model's markers typed as ordinary tokens.
+  // Some converters leave a fine-tuned model's markers typed as ordinary tokens.
   bool is_untyped_marker(int32_t id) const {
     const bool named = id == parts_.bos || id == parts_.eos || std::ranges::count(parts_.end_tokens, id) > 0;
-    return named && parts_.vocabulary().spelling(id).starts_with('<');
+    const std::string_view spelling = parts_.vocabulary().spelling(id);
+    return spelling.starts_with('<') &&
+           (named || spelling == "<start_of_turn>" || std::ranges::count(kEndMarkers, spelling) > 0);
   }
 
   void read_token_types() {

@@ -30,7 +30,8 @@ MULTIPLIERS = {
 
 ARCHITECTURES = {
     "linear-rope": ("llama", {"rope_parameters": {"rope_type": "linear", "rope_theta": 1e4, "factor": 4.0}}),
-    "yarn": ("qwen2", {"rope_parameters": YARN}),
+    # transformers and llama.cpp ignore `attn_factor`, which some real files have.
+    "yarn": ("qwen2", {"rope_parameters": YARN | {"attn_factor": 0.8}}),
     "mistral-window": ("mistral", {"sliding_window": 40}),
     "granite": ("granite", MULTIPLIERS),
     "gemma3": (

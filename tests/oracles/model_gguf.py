@@ -55,6 +55,8 @@ def add_rope(writer, model, head_width):
     if kind in ("linear", "yarn"):
         writer.add_rope_scaling_type(gguf.RopeScalingType(kind))
         writer.add_rope_scaling_factor(rope["factor"])
+    if "attn_factor" in rope:
+        writer.add_rope_scaling_yarn_attn_factor(rope["attn_factor"])
     if rope.get("truncate"):
         writer.add_bool(f"{writer.arch}.rope.scaling.yarn_truncate", True)
     if kind == "llama3":

@@ -2,13 +2,12 @@
 
 import json
 import os
-import pty
 import re
-import select
 import subprocess
 import termios
 
 import pytest
+from terminal import Terminal
 
 QUESTION = "What is the capital of France?"
 GREEDY = ("--device", "cpu", "--temperature", "0")
@@ -328,44 +327,6 @@ def test_bench_needs_no_tokenizer(rondo, model_copy):
     assert result["profile"]["decode"][0]["label"] in rondo(*command, "-p", 0).stdout
 
 
-class Terminal:
-    """`rondo` on a pseudo-terminal, in the plain C locale."""
-
-    def __init__(self, arguments):
-        self.screen, device = pty.openpty()
-        self.unread = b""
-        self.process = subprocess.Popen(
-            ["setsid", "--ctty", *arguments],
-            stdin=device,
-            stdout=device,
-            stderr=device,
-            env={**os.environ, "TERM": "xterm", "LC_ALL": "C", "EDITRC": os.devnull},
-        )
-        os.close(device)
-
-    def type(self, keys):
-        os.write(self.screen, keys.encode())
-
-    def until(self, marker):
-        while marker.encode() not in self.unread:
-            assert select.select([self.screen], [], [], 300)[0], f"no {marker!r} in {self.unread!r}"
-            self.unread += os.read(self.screen, 65536)
-        text, _, self.unread = self.unread.partition(marker.encode())
-        return text.decode()
-
-    def prompt(self):
-        """What appears before the next prompt."""
-        text = self.until("\x1b[?2004h")
-        self.until("> ")
-        return text
-
-    def ask(self, keys):
-        """The answer of a chat with --json."""
-        self.type(keys + "\r")
-        self.until('{"text"')
-        return json.loads('{"text"' + self.prompt().splitlines()[0])
-
-
 @pytest.fixture
 def chat(bin_dir, smollm2):
     terminals = []
@@ -377,9 +338,7 @@ def chat(bin_dir, smollm2):
 
     yield start
     for terminal in terminals:
-        terminal.process.kill()
-        terminal.process.wait()
-        os.close(terminal.screen)
+        terminal.close()
 
 
 def test_chat_keeps_earlier_turns(chat, answer, tokenizer):

@@ -64,6 +64,14 @@ def test_generate_and_stream(folders, command, name):
     assert_same_answer(model.generate("the name", **SAMPLED), expected)
 
 
+def test_autocast_changes_no_answer(folders):
+    decoder, encoder = (rondo.LanguageModel(folders[name], "cpu") for name in ("llama", "bert"))
+    with rondo.autocast("cpu", rondo.bfloat16):
+        answer, embeddings = decoder.generate("the name", **SAMPLED), encoder.embed(TEXTS)
+    assert answer == rondo.LanguageModel(folders["llama"], "cpu").generate("the name", **SAMPLED)
+    np.testing.assert_array_equal(embeddings, rondo.LanguageModel(folders["bert"], "cpu").embed(TEXTS))
+
+
 def test_chat(folders, command):
     model = rondo.LanguageModel(folders["llama"], "cpu", context=128)
     assert (model.context, str(model.device)) == (128, "cpu")
