@@ -1,13 +1,10 @@
 #include <gmock/gmock.h>
 
-#include "base/parallel.h"
-#include "gpu_backend/fake_driver.h"
-#include "rondo/error.h"
+#include "gpu_backend/with_nvrtc.h"
 #include "rondo/program.h"
 #include "tensor/inference.h"
 
 #ifdef RONDO_HAS_CUDA
-#include "gpu/drivers/cuda/nvrtc.h"
 #endif
 
 namespace rondo::gpu {
@@ -42,14 +39,7 @@ TEST(DecoderLanguages, WindowsAndExpertsCompileToBaselineWgsl) {
   for (const auto& [name, code] : notes.code) EXPECT_THAT(code, testing::Not(testing::HasSubstr("enable ")));
 }
 
-TEST(DecoderLanguages, WindowsAndExpertsCompileWithNvrtc) {
-#ifdef RONDO_HAS_CUDA
-  cuda::NvrtcLibrary nvrtc;
-  try {
-    nvrtc = cuda::find_nvrtc(13);
-  } catch (const Error& error) {
-    GTEST_SKIP() << error.what();
-  }
+TEST_F(WithNvrtc, WindowsAndExpertsCompile) {
   FakeDriver::Notes notes;
   prepare_windows_and_experts(fake_device({.language = Language::Cuda,
                                            .max_threads = 1024,
@@ -66,15 +56,7 @@ TEST(DecoderLanguages, WindowsAndExpertsCompileWithNvrtc) {
                                            .multiprocessors = 132},
                                           notes));
   EXPECT_GE(notes.code.size(), 5);
-  cuda::CubinCompiler compiler(nvrtc, 90);
-  const std::vector<std::pair<std::string, std::string>> kernels(notes.code.begin(), notes.code.end());
-  parallel_for(std::ssize(kernels), [&](int64_t i) {
-    const auto& [name, code] = kernels[i];
-    EXPECT_FALSE(compiler.compile(name, code, notes.shapes.at(code)).empty()) << name;
-  });
-#else
-  GTEST_SKIP() << "this build has no CUDA back end";
-#endif
+  expect_to_compile(notes, 90);
 }
 
 }  // namespace
