@@ -69,7 +69,7 @@ def test_fashion_mnist_fails_if_a_full_run_misses_the_mark(example, run, few_clo
 
 
 @pytest.mark.parametrize(
-    "content", [None, b"no gzip", gzip.compress(bytes(900))[:-9], gzip.compress(bytes(99))]
+    "content", [None, b"no gzip", gzip.compress(bytes(900), mtime=0)[:-9], gzip.compress(bytes(99), mtime=0)]
 )
 def test_fashion_mnist_says_where_to_get_missing_or_damaged_data(example, run, tmp_path, content):
     if content is not None:
