@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from llama_cpp_tools import llama_cpp_perplexity
 from model_architectures import ARCHITECTURES, EXPERTS, GEMMA_ROPES, LONG_ROPE, YARN
 from model_gguf import save_gguf
 from model_oracle import (
@@ -21,7 +22,7 @@ from model_oracle import (
     save_random_model,
 )
 from safetensors.torch import load_file, save_file
-from test_models import CPU, GREEDY, PROMPT, llama_cpp_perplexity
+from test_models import CPU, GREEDY, PROMPT
 
 
 @pytest.fixture(scope="module")

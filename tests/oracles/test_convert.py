@@ -8,10 +8,11 @@ import gguf
 import numpy as np
 import pytest
 import torch
+from llama_cpp_tools import llama_cpp_perplexity, run_llama_cpp
 from model_architectures import ARCHITECTURES, EXPERTS, YARN
 from model_oracle import PROSE, answer, perplexity, save_random_model
 from safetensors.torch import load_file, save_file
-from test_models import CPU, RANDOM_MODELS, llama_cpp_perplexity, run_llama_cpp
+from test_models import CPU, RANDOM_MODELS
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 
 MODELS = {

@@ -12,6 +12,7 @@ import pytest
 import torch
 import transformers
 from encoder_models import hub_folder, large, load_tokenizer, save_bert_gguf, save_random_bert
+from llama_cpp_tools import run_llama_cpp
 from model_oracle import PROSE
 from safetensors.torch import load_file, save_file
 
@@ -223,18 +224,10 @@ def test_gguf(embed, bert, tmp_path, pooling, mode, matrix_type, tolerance):
 def test_gguf_equals_llama_cpp(embed, llama_cpp, bert, tmp_path):
     path = save_bert_gguf(tmp_path / "m.gguf", bert[1], bert[0], gguf.PoolingType.MEAN)
     texts = [PROSE[:90], "the name"]
-    command = [
-        llama_cpp / "llama-embedding",
-        "-m",
-        path,
-        "-p",
-        "\n".join(texts),
-        "--embd-output-format",
-        "array",
-    ]
-    result = subprocess.run([*command, "-dev", "none", "-t", "1"], capture_output=True, check=True)
+    options = ("-m", path, "-p", "\n".join(texts), "--embd-output-format", "array", "-dev", "none", "-t", 1)
+    theirs = run_llama_cpp(llama_cpp, "llama-embedding", *options, with_stderr=False)
     # llama.cpp takes GELU's tanh form, from a table in f16.
-    assert_close(embed(path, texts), torch.tensor(json.loads(result.stdout)), max(1e-3, TOLERANCE))
+    assert_close(embed(path, texts), torch.tensor(json.loads(theirs)), max(1e-3, TOLERANCE))
 
 
 def test_a_file_from_llama_quantize(embed, llama_cpp, tmp_path):

@@ -14,12 +14,13 @@ import peft
 import pytest
 import torch
 import transformers
+from llama_cpp_tools import run_llama_cpp
 from model_architectures import ARCHITECTURES
 from model_gguf import interleave_halves, save_gguf
 from model_oracle import PROSE, answer, assert_matches, load_reference, perplexity, save_random_model
 from rondo import LanguageModel
 from safetensors.torch import load_file, save_file
-from test_models import CPU, GREEDY, PROMPT, device, run_llama_cpp  # noqa: F401
+from test_models import CPU, GREEDY, PROMPT, device  # noqa: F401
 
 MODELS = ARCHITECTURES | {"llama": ("llama", {}), "qwen3": ("qwen3", {"head_dim": 32})}
 Q_PROJ = "base_model.model.model.layers.0.self_attn.q_proj"

@@ -2,13 +2,12 @@
 
 import itertools
 import json
-import re
-import subprocess
 
 import numpy as np
 import pytest
 import torch
 import transformers
+from llama_cpp_tools import llama_cpp_perplexity, run_llama_cpp
 from model_gguf import save_gguf
 from model_oracle import (
     PROSE,
@@ -163,23 +162,6 @@ def test_perplexity_matches_transformers(rondo, tmp_path, context, device):
     tokens = json.loads(rondo("tokenize", tmp_path, "--json", stdin=PROSE[:3200]).stdout)["tokens"]
     ours = perplexity(rondo, tmp_path, tmp_path / "text", "--context", context, "--device", device)
     assert ours == pytest.approx(reference_perplexity(reference, tokens, context), rel=1e-3)
-
-
-def run_llama_cpp(llama_cpp, tool, *arguments):
-    result = subprocess.run([llama_cpp / tool, *map(str, arguments)], capture_output=True, check=False)
-    output = (result.stdout + result.stderr).decode(errors="replace")
-    assert result.returncode == 0, output
-    return output
-
-
-def llama_cpp_perplexity(llama_cpp, model, text_file, context, *more):
-    options = ("-c", context, "-b", context, "--device", "none", "--no-escape", "--no-warmup")
-    # It logs from another thread, and on a busy machine may exit before the last lines are out.
-    for _ in range(5):
-        output = run_llama_cpp(llama_cpp, "llama-perplexity", "-m", model, "-f", text_file, *options, *more)
-        if estimate := re.search(r"Final estimate: PPL = ([\d.]+)", output):
-            return float(estimate[1])
-    pytest.fail(output)
 
 
 @pytest.mark.parametrize("name", ["llama3", "qwen2", "qwen3"])

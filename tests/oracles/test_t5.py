@@ -4,13 +4,13 @@ import json
 import os
 import re
 import shutil
-import subprocess
 
 import gguf
 import pytest
 import torch
 import transformers
 from encoder_models import hub_folder, large, load_tokenizer, save_random_t5, save_t5_gguf
+from llama_cpp_tools import run_llama_cpp
 from model_oracle import PROSE, answer, assert_greedy, assert_logprobs
 
 DEVICE = os.environ.get("RONDO_DEVICE") or "cpu"
@@ -66,11 +66,11 @@ def test_quantised(rondo, flan, tmp_path):
 
 def test_gguf_equals_llama_cpp(rondo, llama_cpp, flan, tmp_path):
     path = save_t5_gguf(tmp_path / "m.gguf", flan[1], flan[0])
-    command = [llama_cpp / "llama-completion", "-m", path, "-p", PROMPT, "-n", "12", "--temp", "0", "-no-cnv"]
-    theirs = subprocess.run([*command, "-dev", "none", "-t", "1"], capture_output=True, check=True, text=True)
+    options = ("-m", path, "-p", PROMPT, "-n", 12, "--temp", 0, "-no-cnv", "-dev", "none", "-t", 1)
+    theirs = run_llama_cpp(llama_cpp, "llama-completion", *options, with_stderr=False)
     text = answer(rondo, path, PROMPT, "-n", 12, *GREEDY)["text"].strip()
     assert text
-    assert theirs.stdout.strip() == text
+    assert theirs.strip() == text
 
 
 def test_streaming_stops_and_limits(rondo, flan):
