@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 
 import numpy as np
 import pytest
@@ -176,6 +177,8 @@ def test_random_gguf_with_bos_matches_llama_cpp(rondo, llama_cpp, tmp_path, name
 
 @pytest.mark.parametrize("recipe", ["Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q4_K_M", "Q5_K_M", "Q6_K"])
 def test_perplexity_is_within_a_percent_of_llama_cpp(rondo, llama_cpp, smollm2_gguf, tmp_path, recipe):
+    if recipe not in ("Q8_0", "Q4_0", "Q4_K_M") and not os.environ.get("RONDO_LARGE_MODELS"):
+        pytest.skip("each recipe takes half a minute; set RONDO_LARGE_MODELS=1 to run all")
     model, text = tmp_path / "model.gguf", tmp_path / "text"
     run_llama_cpp(llama_cpp, "llama-quantize", smollm2_gguf, model, recipe)
     text.write_text(PROSE[:5000])
