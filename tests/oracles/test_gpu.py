@@ -86,6 +86,26 @@ def test_every_architecture_matches_transformers(rondo, gpu, tmp_path, name):
         assert_matches(reference, result, 24)
 
 
+def test_an_adapter_trains_and_answers_as_on_the_cpu(rondo, gpu, tmp_path):
+    sizes = {"hidden_size": 256, "intermediate_size": 512, "num_attention_heads": 4}
+    save_random_model(tmp_path, "llama", **sizes)
+    data = tmp_path / "data.jsonl"
+    data.write_text("".join(json.dumps({"text": PROSE[at : at + 200]}) + "\n" for at in range(0, 800, 200)))
+    model = (tmp_path, "--quantize", "q8_0")
+
+    def losses(output, *device):
+        options = ("-o", tmp_path / output, "--steps", 4, "--lr", 0.002, "--json")
+        return json.loads(rondo("finetune", *model, data, *options, *device).stdout)["losses"]
+
+    trained = losses("gpu", *gpu)
+    assert trained == pytest.approx(losses("cpu", "--device", "cpu"), rel=5e-3)
+    assert trained[-1] < trained[0] - 0.2
+
+    (tmp_path / "text").write_text(PROSE[:800])
+    arguments = (rondo, tmp_path, tmp_path / "text", "--context", 64, "--lora", tmp_path / "gpu")
+    assert perplexity(*arguments, *gpu) == pytest.approx(perplexity(*arguments, "--device", "cpu"), rel=2e-3)
+
+
 def test_wide_perplexity_matches_transformers(rondo, gpu, wide_model, tmp_path):
     folder, reference = wide_model
     (tmp_path / "text").write_text(PROSE[:2500])
