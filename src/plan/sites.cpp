@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "plan/chains.h"
 #include "plan/expr_edit.h"
 #include "plan/recompute.h"
 #include "plan/rounding.h"
@@ -51,6 +52,7 @@ class SiteChooser {
         launch_work_(specialized ? kLaunchWork : 0),
         stages_(find_stages(flat)),
         recomputations_(find_recomputations(flat, stages_)),
+        overwriters_(find_overwriters(flat)),
         stored_(flat.values.size()),
         first_use_(flat.values.size(), kNone) {}
 
@@ -109,8 +111,18 @@ class SiteChooser {
     for (size_t site = first; site < sites_.size(); ++site) sites_[site].owner = v;
   }
 
+  // Whether x is a part of an array that is overwritten before the part's last use. It is set aside, or else
+  // the whole array would be.
+  bool outlives_its_array(const Value& x) const {
+    if (x.kind != Kind::View && x.kind != Kind::Gather) return false;
+    const int overwriter = overwriters_[x.inputs[0]];
+    return overwriter != kNone && x.size < value(overwriter).size &&
+           std::ranges::any_of(pending_, [&](int use) { return sites_[uses_[use].site].owner > overwriter; });
+  }
+
   bool should_inline(int v) {
     const Value& x = value(v);
+    if (outlives_its_array(x)) return false;
     const auto composes = [&](int use) { return views_.compose(uses_[use].map, x.view) != kNone; };
     if (x.kind == Kind::View) return std::ranges::all_of(pending_, composes);
     if (x.kind != Kind::Apply && x.kind != Kind::Reduce && x.kind != Kind::Gather) return false;
@@ -383,6 +395,7 @@ class SiteChooser {
   int64_t launch_work_;
   std::vector<Stage> stages_;
   std::vector<Recomputation> recomputations_;
+  std::vector<int> overwriters_;
 
   std::vector<bool> stored_;
   std::vector<int> first_use_;

@@ -127,6 +127,39 @@ TEST_F(BackwardPasses, JoinSlicesAndTransposeWithoutCopies) {
   EXPECT_EQ(step.scratch_bytes(), 2 * 8 * 48 * 4) << step.describe();
 }
 
+// Loops that write an array [count, width] row by row, from x [width].
+Tensor written_in_rows(const std::string& loop, const Tensor& x, int64_t count) {
+  const Tensor rows = ones({count, x.size(0)});
+  for (int64_t i = 1; i < count; ++i) {
+    const Tensor row = rows.select(0, i);
+    if (loop == "fills") row.copy_(x * i);
+    if (loop == "adds") row.add_(x * i);
+    if (loop == "recurs") row.copy_(sin(rows.select(0, i - 1)) * x);
+    if (loop == "indexes") rows.index_copy_(0, full({1}, static_cast<double>(i), DType::I32), x * i);
+  }
+  return rows;
+}
+
+TEST_F(BackwardPasses, ThroughWritesOfRowsDoLinearWork) {
+  const Tensor x = random({256}).requires_grad_();
+  for (const std::string loop : {"fills", "adds", "recurs", "indexes"}) {
+    SCOPED_TRACE(loop);
+    const auto traffic = [&](int64_t count) {
+      const auto gradient = [&] {
+        const Tensor rows = written_in_rows(loop, x, count);
+        return grad({sum(rows * rows)}, {x});
+      };
+      Program program = compile(gradient);
+      expect_near(program() / count, gradient()[0] / count);
+      int64_t bytes = 0;
+      for (const StepTime& step : program.profile()) bytes += step.bytes;
+      return bytes;
+    };
+    EXPECT_LT(traffic(160), 5 * traffic(40));
+    check([&](const Tensors& at) { return written_in_rows(loop, at[0], 12) / 12; }, {{3}});
+  }
+}
+
 TEST_F(BackwardPasses, UnderAutocastRoundOnlyActivations) {
   const Tensor x = random({8, 4});
   const Tensor weight = random({3, 4}).requires_grad_();

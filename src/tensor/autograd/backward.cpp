@@ -31,6 +31,17 @@ bool is_boundary(const Record& record, uint64_t first_record) {
   return first_record != 0 && (record.kind == Record::Kind::Leaf || record.serial < first_record);
 }
 
+// The sum of what has arrived for a result of the record. `dense` may be undefined.
+Tensor joined(const Record& record, const View& layout, const Tensor& dense,
+              std::vector<autograd::Piece> pieces) {
+  // A loop that writes and reads an array row by row must not pass over all of it for each row.
+  constexpr int kLongChain = 4;
+  if (pieces.empty()) return dense;
+  if (!dense.defined()) return autograd::assemble(layout, std::move(pieces));
+  if (record.partial_writes >= kLongChain) return autograd::add_pieces(layout, dense, std::move(pieces));
+  return dense + autograd::assemble(layout, std::move(pieces));
+}
+
 class BackwardPass {
  public:
   // With no `inputs`, the gradients go to `grad`.
@@ -183,12 +194,11 @@ class BackwardPass {
   }
 
   // The whole gradient of a result, after its hooks. Undefined if nothing arrived.
-  Tensor total_of(const Slot& slot, Sum& sum, bool hooked = true) {
-    Tensor total = std::exchange(sum.dense, {});
-    if (!sum.pieces.empty()) {
-      const Tensor joined = autograd::assemble(slot.layout, std::exchange(sum.pieces, {}));
-      total = total.defined() ? total + joined : joined;
-    }
+  Tensor total_of(Visit& visit, size_t output, bool hooked = true) {
+    const Slot& slot = visit.record->outputs[output];
+    Sum& sum = visit.sums[output];
+    Tensor total =
+        joined(*visit.record, slot.layout, std::exchange(sum.dense, {}), std::exchange(sum.pieces, {}));
     if (!total.defined()) return total;
     for (const Tensor::Hook& hook : hooked ? slot.hooks : std::vector<Tensor::Hook>()) {
       const Tensor changed = hook(total);
@@ -213,15 +223,14 @@ class BackwardPass {
       return;
     }
     Backward backward;
-    for (size_t i = 0; i < visit.sums.size(); ++i)
-      backward.gradients.push_back(total_of(visit.record->outputs[i], visit.sums[i], inside));
+    for (size_t i = 0; i < visit.sums.size(); ++i) backward.gradients.push_back(total_of(visit, i, inside));
     if (visit.passes) apply_rule(visit.record, backward);
   }
 
   void finish_view(Visit& visit) {
     const Slot& slot = visit.record->outputs[0];
     Sum& sum = visit.sums[0];
-    const Tensor dense = is_observed(slot, sum) ? total_of(slot, sum) : std::exchange(sum.dense, {});
+    const Tensor dense = is_observed(slot, sum) ? total_of(visit, 0) : std::exchange(sum.dense, {});
     if (!visit.passes) return;
     const Edge& parent = visit.record->inputs[0];
     std::vector<autograd::Piece>& pieces = visit_of(parent).sums[parent.output].pieces;

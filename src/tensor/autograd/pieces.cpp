@@ -194,6 +194,14 @@ Tensor assemble(const View& layout, std::vector<Piece> pieces) {
   return total;
 }
 
+Tensor add_pieces(const View& layout, const Tensor& total, std::vector<Piece> pieces) {
+  const Canvas canvas(layout, total);
+  for (Piece& piece : pieces) {
+    if (piece.gradient.numel() > 0) canvas.add(in_storage_order(std::move(piece)));
+  }
+  return canvas.at(layout);
+}
+
 Canvas::Canvas(const View& layout, DType type, const Device& device, bool zeroed) {
   const View ordered = in_storage_order(layout);
   first_ = ordered.offset;

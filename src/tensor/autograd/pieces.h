@@ -19,6 +19,8 @@ bool overlaps_itself(const View& view);
 
 // The sum of at least one piece, as the gradient of a tensor with this layout that holds them all.
 Tensor assemble(const View& layout, std::vector<Piece> pieces);
+// As `total + assemble(layout, pieces)`, but a plan need touch only the pieces' elements.
+Tensor add_pieces(const View& layout, const Tensor& total, std::vector<Piece> pieces);
 
 // A new array that stands for the part of a storage which `layout` spans.
 class Canvas {

@@ -240,8 +240,7 @@ bool records_mutation(std::string_view op, const Tensor& x, const Tensor& source
   if (is_leaf_edge(TensorAccess::impl(base_of(x)).edge)) {
     fail(
         "{}: cannot mutate a leaf of shape {} that requires a gradient, or a view of one, while gradients "
-        "are "
-        "enabled",
+        "are enabled",
         op, to_string(base_of(x).shape()));
   }
   return true;
@@ -278,6 +277,7 @@ void record_mutation(std::string_view op, const Tensor& x, const Tensor& source,
   };
   const auto record = autograd::begin_record(op, std::vector{source, base}, Saves::Nothing, rule);
   record->reusable = !indexed;
+  record->partial_writes = 1 + (whole.edge ? whole.edge.record->partial_writes : 0);
   rebase(whole, record);
 }
 

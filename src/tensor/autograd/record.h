@@ -59,8 +59,9 @@ struct Record {
   static uint64_t next_serial();
 
   Kind kind;
-  bool reusable = false;  // It holds no values, so a backward pass does not release it.
-  uint64_t serial;        // Later records have larger ones.
+  bool reusable = false;   // It holds no values, so a backward pass does not release it.
+  int partial_writes = 0;  // How many mutations in a row, up to this one, each replaced a part of its result.
+  uint64_t serial;         // Later records have larger ones.
   std::string name;
   std::vector<Edge> inputs;  // Empty for one that needs no gradient.
   std::vector<Slot> outputs;
