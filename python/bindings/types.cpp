@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "base/fail.h"
+#include "base/parallel.h"
 #include "base/system.h"
 #include "bindings/binding.h"
 #include "rondo/program.h"
@@ -136,6 +137,8 @@ void define_device(nb::module_& m) {
       "get_default_device", [] { return seeded(Device::get_default()); }, nb::call_guard<Enter>());
   m.def("manual_seed", &seed_every_device, nb::call_guard<Enter>());
   m.def("set_default_device", &Device::set_default, "device"_a);
+  m.def("get_num_threads", &thread_count, "The most threads that the CPU device uses.");
+  m.def("set_num_threads", &set_thread_count, "threads"_a, nb::call_guard<Enter>());
   m.def("prefers_gpu", [] { return is_gpu(preferred_device().info()); });
   m.def("gpu_count", [] { return numbered_gpus().size(); });
   m.def("memory_used", [](const Device& device) { return device.memory_used(); });

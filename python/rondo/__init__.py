@@ -6,6 +6,7 @@ from math import nan as nan
 from math import pi as pi
 from typing import TYPE_CHECKING
 
+from rondo import _absent
 from rondo import accelerator as accelerator
 from rondo import amp as amp
 from rondo import autograd as autograd
@@ -30,7 +31,9 @@ from rondo._C import Error as Error
 from rondo._C import device as device
 from rondo._C import dtype as dtype
 from rondo._C import get_default_device as get_default_device
+from rondo._C import get_num_threads as get_num_threads
 from rondo._C import set_default_device as set_default_device
+from rondo._C import set_num_threads as set_num_threads
 from rondo._C import version as __version__  # noqa: F401
 from rondo._C.elementwise import *
 from rondo._compile import *
@@ -48,6 +51,7 @@ from rondo._printing import set_printoptions as set_printoptions
 from rondo._random import *
 from rondo._reductions import *
 from rondo._saved import *
+from rondo._scatter_reduce import *
 from rondo._serialization import *
 from rondo._shapes import *
 from rondo._sorting import *
@@ -61,7 +65,4 @@ from rondo.amp import autocast as autocast
 from rondo.amp import is_autocast_enabled as is_autocast_enabled
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> object:
-        reason = ": devices compute in 32 bits, so use float32" if name in ("float64", "double") else ""
-        raise AttributeError(f"module 'rondo' has no attribute {name!r}{reason}")
+    __getattr__ = _absent.module_getattr(__name__)

@@ -21,6 +21,7 @@ from rondo import (
     _printing,
     _random,
     _reductions,
+    _scatter_reduce,
     _shapes,
     _sorting,
     _statistics,
@@ -324,6 +325,7 @@ class Tensor(_C.TensorBase):
     cumsum_ = in_place(_sorting.cumsum)
     index_add_ = in_place(_sorting.index_add)
     scatter_add_ = in_place(_sorting.scatter_add)
+    scatter_reduce_ = in_place(_scatter_reduce.scatter_reduce)
     bernoulli_ = _random.bernoulli_
     exponential_ = _random.exponential_
     normal_ = _random.normal_
@@ -513,6 +515,7 @@ class Tensor(_C.TensorBase):
     diff = _sorting.diff
     index_add = _sorting.index_add
     scatter_add = _sorting.scatter_add
+    scatter_reduce = _scatter_reduce.scatter_reduce
     sort = _sorting.sort
     topk = _sorting.topk
 

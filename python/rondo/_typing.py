@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 Operand: TypeAlias = "Tensor | float"
 Dims: TypeAlias = int | Sequence[int] | None
+Sizes: TypeAlias = int | Sequence[int]  # One for all spatial axes, or one for each.
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -57,6 +58,10 @@ def axes(dim: Dims) -> Sequence[int]:
     if dim is None:
         return ()
     return dim if isinstance(dim, tuple | list | range) else (operator.index(dim),)  # type: ignore[arg-type]
+
+
+def sizes(given: Sizes) -> Sequence[int]:
+    return given if isinstance(given, Sequence) else (given,)
 
 
 def numpy_keywords(function: Function) -> Function:

@@ -1,11 +1,16 @@
 """Norms and the cross product, under the names that `torch.linalg` has for them."""
 
-from rondo import _matrices, _reductions
+from typing import TYPE_CHECKING
+
+from rondo import _absent, _matrices, _reductions
 from rondo._C import dtype as DType
 from rondo._tensor import Tensor
 from rondo._typing import Dims, axes
 
 __all__ = ["cross", "norm", "vector_norm"]
+
+if not TYPE_CHECKING:
+    __getattr__ = _absent.module_getattr(__name__)
 
 
 def cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:

@@ -1,5 +1,6 @@
 """rondo.save and rondo.load against the safetensors package, and runs that resume from them."""
 
+import io
 import math
 import signal
 import subprocess
@@ -72,6 +73,24 @@ def test_what_would_not_come_back_is_refused(tmp_path):
         rondo.load(tmp_path / "pickled")
     with pytest.raises(FileNotFoundError):
         rondo.load(tmp_path / "missing")
+
+
+def test_file_objects_hold_what_paths_do(tmp_path):
+    state, buffer = {"epoch": 3, "w": rondo.arange(4.0)}, io.BytesIO()
+    rondo.save(state, tmp_path / "f")
+    rondo.save(state, buffer)
+    assert buffer.getvalue() == (tmp_path / "f").read_bytes()
+    with pytest.raises(rondo.Error, match=r"call seek\(0\)"):
+        rondo.load(buffer)
+    buffer.seek(0)
+    with open(tmp_path / "f", "rb") as file:
+        for loaded in (rondo.load(buffer), rondo.load(file, "cpu")):
+            assert (loaded["epoch"], loaded["w"].tolist()) == (3, [0, 1, 2, 3])
+
+    with pytest.raises(rondo.Error, match="the file object"):
+        rondo.load(io.BytesIO(buffer.getvalue()[:-1]))
+    with pytest.raises(TypeError, match="open in binary mode"):
+        rondo.save(state, io.StringIO())
 
 
 def test_a_process_that_dies_while_writing_leaves_the_old_file(tmp_path):

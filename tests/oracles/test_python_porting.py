@@ -1,5 +1,6 @@
 """The scripts in ported/ are plain PyTorch. With their imports changed, they give the same numbers here."""
 
+import operator
 import re
 import sys
 import types
@@ -44,3 +45,52 @@ def test_pytorchs_own_files_are_refused_with_the_way_round(one_device, tmp_path)
         rondo.load(path)
     ours.load_state_dict(torch.load(path))
     assert ours.weight.tolist() == theirs.weight.tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [
+        ("jit", "rondo.compile"),
+        ("linalg.solve", "numpy.linalg"),
+        ("inverse", "numpy.linalg"),
+        ("double", "float32"),
+    ],
+)
+def test_what_is_absent_says_what_to_use(name, advice):
+    operator.attrgetter(name)(torch)
+    with pytest.raises(AttributeError, match=advice):
+        operator.attrgetter(name)(rondo)
+
+
+def test_the_thread_count_changes_no_result():
+    x, before = rondo.randn(300, 1000, device="cpu"), rondo.get_num_threads()
+    total = rondo.compile(lambda: x.sin().sum(0))
+    expected = total().tolist()
+    try:
+        for threads in (1, 3):
+            rondo.set_num_threads(threads)
+            assert (rondo.get_num_threads(), total().tolist()) == (threads, expected)
+        with pytest.raises(RuntimeError, match="thread count must be 1 to"):
+            rondo.set_num_threads(0)
+    finally:
+        rondo.set_num_threads(before)
+
+
+def test_events_wait_for_the_device_and_give_milliseconds(monkeypatch):
+    clock = iter([1.0, 1.25])
+    calls = []
+    monkeypatch.setattr(rondo.cuda, "synchronize", lambda: calls.append("wait"))
+    monkeypatch.setattr(
+        rondo.cuda, "time", types.SimpleNamespace(perf_counter=lambda: calls.append("read") or next(clock))
+    )
+    start, end = rondo.cuda.Event(enable_timing=True), rondo.cuda.Event(enable_timing=True)
+    start.record()
+    with pytest.raises(RuntimeError, match="recorded first"):
+        start.elapsed_time(end)
+    end.record()
+    end.synchronize()
+    assert (start.elapsed_time(end), calls) == (250, ["wait", "read"] * 2)
+    with pytest.raises(RuntimeError, match="enable_timing=True"):
+        start.elapsed_time(rondo.cuda.Event())
+    with pytest.raises(RuntimeError, match="outside the compiled function"):
+        rondo.compile(start.record)()

@@ -1,5 +1,9 @@
 """What scripts ask of `torch.cuda`. Here "cuda" is any GPU, whatever its driver."""
 
+from __future__ import annotations
+
+import time
+
 from rondo import _C
 from rondo._conversion import DeviceLike
 from rondo._creation import FloatTensor, LongTensor
@@ -7,6 +11,7 @@ from rondo._random import manual_seed
 from rondo.cuda import amp
 
 __all__ = [
+    "Event",
     "FloatTensor",
     "LongTensor",
     "amp",
@@ -84,3 +89,32 @@ def mem_get_info(device: DeviceLike = None) -> tuple[int, int]:
     """Free and total bytes."""
     gpu = _gpu(device)
     return _C.memory_free(gpu), gpu.total_memory
+
+
+class Event:
+    """A moment in the device's work. `record` waits for that work, and then reads the host's clock."""
+
+    def __init__(self, enable_timing: bool = False, blocking: bool = False) -> None:
+        self._timed = enable_timing
+        self._seconds: float | None = None
+
+    def record(self) -> None:
+        if _C.is_tracing():
+            raise _C.Error("Event.record: a replay runs no Python, so record outside the compiled function")
+        synchronize()
+        self._seconds = time.perf_counter()
+
+    def query(self) -> bool:
+        """Whether the work before `record` is done, as it always is."""
+        return True
+
+    def synchronize(self) -> None:
+        """`record` has already waited."""
+
+    def elapsed_time(self, end_event: Event) -> float:
+        """In milliseconds."""
+        if not (self._timed and end_event._timed):
+            raise _C.Error("elapsed_time: both events need enable_timing=True")
+        if self._seconds is None or end_event._seconds is None:
+            raise _C.Error("elapsed_time: both events must be recorded first")
+        return 1000 * (end_event._seconds - self._seconds)

@@ -16,6 +16,9 @@ NOT_FINITE = values(
     "not_finite",
 )
 
+# Halfway between pixels, and far outside.
+CORNERS = values([[[[-1.0, -1], [-0.5, 0], [0, 0], [0.5, -1], [1, 1], [6e4, 0]]]], "corners")
+
 CASES = [
     *[
         op("interpolate", normal(2, 3, 5, 7), mode=mode, twice=False, **size)
@@ -25,6 +28,34 @@ CASES = [
     op("interpolate", normal(2, 3, 7), 12, mode="linear", align_corners=True),
     op("interpolate", normal(1, 2, 4, 5), (1, 7), mode="bicubic", align_corners=True),
     op("interpolate", normal(1, 2, 3, 4, 5), None, 1.5, "trilinear", recompute_scale_factor=True),
+    *[
+        op(
+            "grid_sample",
+            normal(2, 3, 4, 5),
+            normal(2, 3, 7, 2),
+            mode,
+            padding,
+            corners,
+            twice=False,
+            half=corners,
+        )
+        for mode in ("nearest", "bilinear", "bicubic")
+        for padding in ("zeros", "border", "reflection")
+        for corners in (False, True)
+    ],
+    op(
+        "grid_sample",
+        normal(2, 2, 3, 1, 4),
+        normal(2, 2, 3, 5, 3),
+        "bilinear",
+        "reflection",
+        True,
+        twice=False,
+    ),
+    op("grid_sample", normal(1, 2, 3, 4, 2), normal(1, 2, 3, 5, 3), align_corners=False, twice=False),
+    op("grid_sample", normal(1, 1, 2, 4), CORNERS, "nearest", align_corners=False, twice=False),
+    op("affine_grid", normal(2, 2, 3), (2, 1, 4, 5), False),
+    op("affine_grid", normal(2, 3, 4), (2, 1, 3, 2, 5), True),
     op("pixel_shuffle", normal(2, 8, 3, 5), 2),
     op("pixel_unshuffle", normal(2, 6, 9), 3),
     op("conv2d", normal(2, 3, 9, 11), filters(5, 3, 3, 3), normal(5), padding=1, quick=True),

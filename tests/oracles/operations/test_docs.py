@@ -28,6 +28,7 @@ ELSEWHERE = """
     grad no_grad enable_grad inference_mode set_grad_enabled is_grad_enabled is_autocast_enabled
     manual_seed get_rng_state set_rng_state get_default_device set_default_device get_default_dtype
     is_tensor is_floating_point is_complex numel set_default_dtype set_float32_matmul_precision
+    get_num_threads set_num_threads
     conv1d conv2d conv_transpose1d conv_transpose2d
 """
 

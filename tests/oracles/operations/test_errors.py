@@ -37,6 +37,9 @@ def self_attention(query, heads=2, **options):
 # A call, and the words that its message must have, in their order.
 ERRORS = [
     (lambda: F.elu(ids(2)), "elu i64 [2]"),
+    (lambda: F.grid_sample(x(1, 1, 2, 2), x(1, 2, 2, 3)), "grid_sample [1,1,2,2] [1,2,2,3]"),
+    (lambda: F.affine_grid(x(1, 3, 3), (1, 1, 2, 2)), "affine_grid [1,3,3] [1,1,2,2]"),
+    (lambda: rondo.scatter_reduce(x(2), 0, ids(3), x(2), "amax"), "scatter_reduce [3] [2] [2]"),
     (lambda: F.prelu(x(2, 3), x(2)), "prelu [2,3] [2]"),
     (lambda: F.glu(x(2, 3)), "glu [2,3] even"),
     (lambda: F.swiglu(x(2), x(3)), "swiglu [2] [3]"),

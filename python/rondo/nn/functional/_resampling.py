@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from rondo._C import Error
 from rondo._creation import as_tensor
 from rondo._tensor import Tensor
-from rondo.nn.functional._arguments import Sizes, refuse
+from rondo._typing import Sizes
+from rondo.nn.functional._arguments import refuse
 from rondo.nn.functional._windows import adaptive_avg_pool1d
 
 __all__ = ["interpolate", "pixel_shuffle", "pixel_unshuffle"]
@@ -29,12 +30,15 @@ _AXES = {
 }
 
 
-def _keys_cubic(distance: NDArray[Any]) -> NDArray[Any]:
-    """Keys's kernel, with a = -3/4, for distances up to 2."""
-    d, a = distance, -0.75
-    near, far = ((a + 2) * d - (a + 3)) * d * d + 1, a * (((d - 5) * d + 8) * d - 4)
-    weights: NDArray[Any] = np.where(d <= 1, near, far)
-    return weights
+def taps_around(fraction: Any, cubic: bool) -> dict[int, Any]:
+    """The weight of each input by its offset, for a place that is `fraction` past input 0: an array or a tensor."""
+    if not cubic:
+        return {0: 1 - fraction, 1: fraction}
+    a = -0.75  # Of Keys's kernel, which has one polynomial up to a distance of 1 and another up to 2.
+    near, far = {0: fraction, 1: 1 - fraction}, {-1: 1 + fraction, 2: 2 - fraction}
+    return {offset: ((a + 2) * d - (a + 3)) * d * d + 1 for offset, d in near.items()} | {
+        offset: a * (((d - 5) * d + 8) * d - 4) for offset, d in far.items()
+    }
 
 
 def _resample(x: Tensor, axis: int, size: int, spacing: float, mode: str, align_corners: bool) -> Tensor:
@@ -58,14 +62,11 @@ def _resample(x: Tensor, axis: int, size: int, spacing: float, mode: str, align_
         centres = outputs * np.float32(last / max(size - 1, 1))
     else:
         centres = (outputs + np.float32(0.5)) * np.float32(spacing) - np.float32(0.5)
-    terms = []
-    for offset in (-1, 0, 1, 2) if mode == "bicubic" else (0, 1):
-        places = np.floor(centres) + offset
-        distance = np.abs(places - centres)
-        weights = _keys_cubic(distance) if mode == "bicubic" else 1 - distance
-        terms.append(
-            read(places) * as_tensor(weights.reshape(-1, *[1] * (x.ndim - axis - 1)), device=x.device)
-        )
+    below = np.floor(centres)
+    terms = [
+        read(below + offset) * as_tensor(weights.reshape(-1, *[1] * (x.ndim - axis - 1)), device=x.device)
+        for offset, weights in taps_around(centres - below, mode == "bicubic").items()
+    ]
     return sum(terms[1:], terms[0])
 
 
