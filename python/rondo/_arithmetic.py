@@ -138,8 +138,10 @@ def logit(input: Tensor, eps: float | None = None) -> Tensor:
     return (p / (1 - p)).log().to(dtype)
 
 
-def xlogy(input: Tensor, other: Tensor) -> Tensor:
+def xlogy(input: Tensor, other: Operand) -> Tensor:
     """x log y, which is 0 where x is, unless y is NaN."""
+    if not isinstance(other, TensorBase):
+        other = ops.full((), other, _wide(input)[1], input.device)
     return input * ops.where((input == 0) & ((other <= 0) | other.isinf()), 1, other).log()
 
 

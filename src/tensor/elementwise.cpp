@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "plan/expr.h"
+#include "rondo/math.h"
 #include "rondo/ops.h"
 #include "tensor/access.h"
 #include "tensor/autograd/differentiable.h"
@@ -310,7 +311,14 @@ Tensor operator/(const Operand& a, const Operand& b) {
 }
 
 Tensor floor_divide(const Operand& a, const Operand& b) {
-  const auto divide = [&] { return binary("floor_divide", Op::Div, Domain::Numbers, a, b); };
+  const auto divide = [&] {
+    Tensor quotient = binary("floor_divide", Op::Div, Domain::Numbers, a, b);
+    if (!is_float(quotient.dtype())) return quotient;
+    // 1 / 0.1F rounds up to 10, but leaves a remainder of nearly 0.1.
+    const auto wide = [](const Operand& x) { return x.is_number() ? x : Operand(widened(x.tensor())); };
+    const Tensor whole = round((wide(a) - remainder(wide(a), wide(b))) / wide(b));
+    return where(isfinite(whole), whole, quotient).to(quotient.dtype());
+  };
   return floor(
       differentiable("floor_divide", {a.tensor(), b.tensor()}, Saves::Nothing, divide, pass_gradient));
 }

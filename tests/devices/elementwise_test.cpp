@@ -68,7 +68,6 @@ const std::vector<Operation> kArithmetic = {
     OPERATION(a* b),
     OPERATION(maximum(a, b)),
     OPERATION(minimum(a, b)),
-    OPERATION(floor_divide(a, b)),
     OPERATION((a == b).to(a.dtype())),
     OPERATION((a != b).to(a.dtype())),
     OPERATION((a < b).to(a.dtype())),
@@ -91,7 +90,8 @@ TEST_P(Elementwise, FunctionsOfOneFloat) {
 }
 
 TEST_P(Elementwise, FunctionsOfTwoFloats) {
-  const auto operations = arithmetic_and({OPERATION(a / b), OPERATION(pow(a, b)), OPERATION(atan2(a, b))});
+  const auto operations = arithmetic_and(
+      {OPERATION(a / b), OPERATION(floor(a / b)), OPERATION(pow(a, b)), OPERATION(atan2(a, b))});
   check(table("f32", list(F32, kFloats), list(F32, kFloats), operations));
 }
 
@@ -104,9 +104,9 @@ TEST_P(Elementwise, NarrowFloatsRoundAfterEachOperation) {
 
 TEST_P(Elementwise, Integers) {
   const auto operations =
-      arithmetic_and({OPERATION(a % b), OPERATION(a & b), OPERATION(a | b), OPERATION(a ^ b),
-                      OPERATION(a << b), OPERATION(a >> b), OPERATION(~a), OPERATION(-a), OPERATION(abs(a)),
-                      OPERATION(popcount(a).to(a.dtype()))});
+      arithmetic_and({OPERATION(floor_divide(a, b)), OPERATION(a % b), OPERATION(a & b), OPERATION(a | b),
+                      OPERATION(a ^ b), OPERATION(a << b), OPERATION(a >> b), OPERATION(~a), OPERATION(-a),
+                      OPERATION(abs(a)), OPERATION(popcount(a).to(a.dtype()))});
   for (const DType type : {I32, U32, I8, U8, I64}) {
     const Case test_case =
         table(std::string(name(type)), list(type, kIntegers), list(type, kIntegers), operations);

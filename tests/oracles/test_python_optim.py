@@ -383,3 +383,9 @@ def test_a_schedules_arguments_cannot_change():
     ]:
         with pytest.raises(AttributeError, match=f"{name} cannot change"):
             setattr(schedule, name, 3)
+
+
+def test_a_parameter_has_an_empty_state_before_its_first_step():
+    parameter = rondo.ones(1, requires_grad=True)
+    optimizer = rondo.optim.Adam([parameter])
+    assert (dict(optimizer.state[parameter]), len(optimizer.state)) == ({}, 0)

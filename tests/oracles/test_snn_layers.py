@@ -374,3 +374,8 @@ def convert(*modules, batches=1):
 def test_bad_input_is_named(call, message):
     with pytest.raises((rondo.Error, ValueError, KeyError), match=message):
         call(rondo.ones(3, 4))
+
+
+def test_each_step_is_stacked_as_it_was_when_it_ended():
+    total = rondo.zeros(1)
+    assert rondo.snn.functional.multi_step_forward(rondo.ones(3, 1), total.add_).tolist() == [[1], [2], [3]]

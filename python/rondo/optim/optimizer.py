@@ -206,6 +206,12 @@ def _as_number(name: str, value: Any) -> float:
     return float(value)
 
 
+class _KnownState(dict[Tensor, Mapping[str, Any]]):
+    def __missing__(self, parameter: Tensor) -> Mapping[str, Any]:
+        """One that has taken no step remembers nothing."""
+        return MappingProxyType({})
+
+
 class BuiltInOptimizer(Optimizer):
     """One whose arithmetic and state are in C++."""
 
@@ -213,7 +219,7 @@ class BuiltInOptimizer(Optimizer):
     def state(self) -> Mapping[Any, Any]:
         params = self._params()
         saved = self._native.state_dict()["state"]
-        return MappingProxyType({params[i]: MappingProxyType(memory) for i, memory in saved.items()})
+        return MappingProxyType(_KnownState({params[i]: MappingProxyType(own) for i, own in saved.items()}))
 
     def step(self, closure: Callable[[], Any] | Tensor | None = None) -> Any:
         """Updates each parameter that has a `grad`, after calling the closure, whose result it returns.

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable
 from enum import Enum
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-import rondo
 from rondo import _pytree
 from rondo._C import plasticity as _plasticity
 from rondo._C import spike_codes as _codes
 from rondo._C import synapses as _synapses
 from rondo._tensor import Tensor
+from rondo.snn._time_loop import stacked
 
 Layers: TypeAlias = Callable[[Tensor], Any] | Iterable[Callable[[Tensor], Any]]
 Pair: TypeAlias = tuple[Tensor | None, Tensor | None]
@@ -174,9 +174,7 @@ def multi_step_forward(x_seq: Tensor, single_step_module: Layers) -> Any:
     """Runs a module, or a list of them, on each step in turn, and stacks each of its results."""
     if x_seq.dim() == 0 or x_seq.shape[0] == 0:
         raise ValueError(f"multi_step_forward: expected [steps, ...] with a step, got {list(x_seq.shape)}")
-    steps = [_pytree.flatten(_in_turn(x, single_step_module)) for x in x_seq.unbind(0)]
-    series = zip(*(tensors for tensors, _ in steps), strict=True)
-    return _pytree.unflatten(steps[0][1], [rondo.stack(each) for each in series])
+    return stacked(_in_turn(x, single_step_module) for x in x_seq.unbind(0))
 
 
 def seq_to_ann_forward(x_seq: Tensor, stateless_module: Layers) -> Any:

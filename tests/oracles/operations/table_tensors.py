@@ -1,5 +1,7 @@
 """The tensor library. test_python_tensors.py has the other ways to spell each call."""
 
+from functools import partial
+
 import numpy as np
 
 from .harness import booleans, integers, normal, op, ties, uniform, values
@@ -15,6 +17,12 @@ def method(name):
 
     call.__name__ = f"Tensor.{name}"
     return call
+
+
+def whole_quotients(lib, x):
+    """Several round up to a whole number in float32."""
+    divisors = lib.tensor([0.1, 0.1, -0.1, 0.3, 2, np.inf, 0], dtype=lib.float32)
+    return x.float() // divisors, x.float() // 0.1, lib.div(x.float(), -0.1, rounding_mode="floor")
 
 
 def read_by_arrays(lib, x, rows, columns):
@@ -46,6 +54,8 @@ CASES = [
         for name in ("remainder", "fmod", "logaddexp")
     ],
     *[op("pow", uniform(19, low=0.2, high=3), exponent) for exponent in (2, 3, -1, 0.5, -0.5, 2.5)],
+    op(whole_quotients, values([1, 7, -1, 0.9, -6, 5, 3]).constant(), half=False, twice=False),
+    op("xlogy", ties(7), 3.0),
     op("lerp", normal(3, 5), normal(5), uniform(3, 1)),
     op("masked_fill", normal(3, 5), booleans(5), -2.0),
     *[
@@ -79,5 +89,27 @@ CASES = [
         for size, step in ((3, 1), (2, 2), (2, 3), (5, 2))
     ],
     op(read_by_arrays, normal(3, 4, 5), integers(6, low=-3, high=3), integers(2, 1, low=-5, high=5)),
+    *[
+        op("scatter_reduce", normal(3, 4), 1, integers(3, 7, high=4), normal(3, 7), how, include_self=own)
+        for how in ("sum", "mean", "prod", "amax", "amin")
+        for own in (True, False)
+    ],
+    *[
+        op("scatter_reduce", source(5, 2), 0, integers(19, 2, high=4), source(19, 2), how, twice=False)
+        for how in ("mean", "prod", "amax")
+        for source in (ties, partial(integers, low=-2, high=3))
+    ],
+    op(
+        "scatter_reduce",
+        values([1.0, 2, 3, 4, -np.inf]).constant(),
+        0,
+        values([3, 0, 1, 0, 1, 2]),
+        values([5, np.nan, np.inf, 7, 0, -np.inf]).constant(),
+        "amax",
+        include_self=False,
+        extreme=True,
+    ),
+    op("scatter_reduce", integers(3, 4, high=9), 1, integers(2, 5, high=4), integers(3, 6, high=9), "amin"),
+    op(method("scatter_reduce_"), normal(3).state(), -1, values([2]), normal(1).constant(), "amin"),
     op(assign_by_arrays, normal(3, 4, 5), normal(4), booleans(3, 4)),
 ]
