@@ -1,17 +1,10 @@
 """Convolutions over one and two axes."""
 
-from collections.abc import Sequence
-
 from rondo._C import convolution as _convolution
 from rondo._tensor import Tensor
+from rondo._typing import Sizes, sizes
 
 __all__ = ["conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d"]
-
-PerAxis = int | Sequence[int]
-
-
-def _listed(values: PerAxis) -> Sequence[int]:
-    return values if isinstance(values, Sequence) else [values]
 
 
 def _convolve(
@@ -19,16 +12,16 @@ def _convolve(
     x: Tensor,
     weight: Tensor,
     bias: Tensor | None,
-    stride: PerAxis,
-    padding: PerAxis | str,
-    dilation: PerAxis,
+    stride: Sizes,
+    padding: Sizes | str,
+    dilation: Sizes,
     groups: int,
 ) -> Tensor:
     if isinstance(padding, str) and padding not in ("same", "valid"):
         raise ValueError(f"conv{axes}d: padding is {padding!r}, but must be 'same', 'valid' or sizes")
-    sizes = [0] if isinstance(padding, str) else _listed(padding)
+    margins = [0] if isinstance(padding, str) else sizes(padding)
     return _convolution.convolve(
-        axes, x, weight, bias, _listed(stride), sizes, _listed(dilation), groups, padding == "same"
+        axes, x, weight, bias, sizes(stride), margins, sizes(dilation), groups, padding == "same"
     )
 
 
@@ -36,9 +29,9 @@ def conv1d(
     input: Tensor,
     weight: Tensor,
     bias: Tensor | None = None,
-    stride: PerAxis = 1,
-    padding: PerAxis | str = 0,
-    dilation: PerAxis = 1,
+    stride: Sizes = 1,
+    padding: Sizes | str = 0,
+    dilation: Sizes = 1,
     groups: int = 1,
 ) -> Tensor:
     """Slides weight [out, in / groups, taps] over input [batch, in, width]."""
@@ -49,9 +42,9 @@ def conv2d(
     input: Tensor,
     weight: Tensor,
     bias: Tensor | None = None,
-    stride: PerAxis = 1,
-    padding: PerAxis | str = 0,
-    dilation: PerAxis = 1,
+    stride: Sizes = 1,
+    padding: Sizes | str = 0,
+    dilation: Sizes = 1,
     groups: int = 1,
 ) -> Tensor:
     """Slides weight [out, in / groups, taps down, taps across] over input [batch, in, height, width]."""
@@ -62,11 +55,11 @@ def conv_transpose1d(
     input: Tensor,
     weight: Tensor,
     bias: Tensor | None = None,
-    stride: PerAxis = 1,
-    padding: PerAxis = 0,
-    output_padding: PerAxis = 0,
+    stride: Sizes = 1,
+    padding: Sizes = 0,
+    output_padding: Sizes = 0,
     groups: int = 1,
-    dilation: PerAxis = 1,
+    dilation: Sizes = 1,
 ) -> Tensor:
     """The input gradient of conv1d, for weight [in, out / groups, taps]."""
     return _convolution.convolve_transposed(
@@ -74,10 +67,10 @@ def conv_transpose1d(
         input,
         weight,
         bias,
-        _listed(stride),
-        _listed(padding),
-        _listed(output_padding),
-        _listed(dilation),
+        sizes(stride),
+        sizes(padding),
+        sizes(output_padding),
+        sizes(dilation),
         groups,
     )
 
@@ -86,11 +79,11 @@ def conv_transpose2d(
     input: Tensor,
     weight: Tensor,
     bias: Tensor | None = None,
-    stride: PerAxis = 1,
-    padding: PerAxis = 0,
-    output_padding: PerAxis = 0,
+    stride: Sizes = 1,
+    padding: Sizes = 0,
+    output_padding: Sizes = 0,
     groups: int = 1,
-    dilation: PerAxis = 1,
+    dilation: Sizes = 1,
 ) -> Tensor:
     """The input gradient of conv2d, for weight [in, out / groups, taps down, taps across]."""
     return _convolution.convolve_transposed(
@@ -98,9 +91,9 @@ def conv_transpose2d(
         input,
         weight,
         bias,
-        _listed(stride),
-        _listed(padding),
-        _listed(output_padding),
-        _listed(dilation),
+        sizes(stride),
+        sizes(padding),
+        sizes(output_padding),
+        sizes(dilation),
         groups,
     )

@@ -5,6 +5,7 @@
 #include "plan/expr.h"
 #include "rondo/ops.h"
 #include "tensor/access.h"
+#include "tensor/along_axis.h"
 #include "tensor/autograd/differentiable.h"
 #include "tensor/variants.h"
 
@@ -14,22 +15,12 @@ namespace {
 using graph::Kind;
 using graph::NodePtr;
 
-// A view with `axis` last, and the others in their order.
-Tensor axis_last(const Tensor& x, int axis) {
-  std::vector<int> axes;
-  for (int other = 0; other < x.dim(); ++other) {
-    if (other != axis) axes.push_back(other);
-  }
-  axes.push_back(axis);
-  return x.permute(axes);
-}
-
 Tensor reduce(std::string_view op, Reduction reduction, const Tensor& x, int axis, bool keepdim) {
   axis = check_axis(op, x, axis);
   if (reduction != Reduction::Sum && x.size(axis) == 0)
     fail("{}: axis {} of {} is empty", op, axis, to_string(x.shape()));
   const DType type = x.dtype();
-  const Tensor rows = axis_last(x, axis);
+  const Tensor rows = with_axis_moved(x, axis, x.dim() - 1);
   const NodePtr input =
       operand_node(op, rows, type == DType::Bool ? DType::I32 : held_type(type), rows.shape());
   Shape shape = rows.shape();
@@ -175,7 +166,7 @@ Tensor amin(const Tensor& x) { return amin(x.flatten(), 0); }
 
 Tensor argmax(const Tensor& x, int axis, bool keepdim) {
   axis = check_axis("argmax", x, axis);
-  const Tensor rows = axis_last(x.detach(), axis);
+  const Tensor rows = with_axis_moved(x.detach(), axis, x.dim() - 1);
   const int64_t count = rows.size(-1);
   if (count == 0) fail("argmax: axis {} of {} is empty", axis, to_string(x.shape()));
   Tensor wins = rows == amax(rows, -1, true);

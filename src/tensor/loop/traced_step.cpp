@@ -216,8 +216,7 @@ std::shared_ptr<TracedStep> TracedStep::gradient(const std::vector<bool>& given,
   if (!sketch.is_pure()) {
     fail(
         "scan: a gradient rule in the body reads values, draws random numbers or mutates a tensor, so it "
-        "must "
-        "run for each step; set `unroll`");
+        "must run for each step; set `unroll`");
   }
   step->add_results(sketch, gradients);
   step->keep(sketch, std::move(gradients));

@@ -2,18 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from enum import Enum
-from typing import TypeAlias, TypeVar
+from typing import TypeVar
 
 from rondo._tensor import Tensor
 
-Sizes: TypeAlias = int | Sequence[int]
 Choice = TypeVar("Choice", bound=Enum)
-
-
-def sizes(given: Sizes) -> Sequence[int]:
-    return given if isinstance(given, Sequence) else (given,)
 
 
 def choice(op: str, what: str, choices: type[Choice], name: str) -> Choice:

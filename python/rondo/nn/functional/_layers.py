@@ -6,7 +6,8 @@ from rondo._C import Error
 from rondo._C import functional as _core
 from rondo._C.functional import QuantizedMatrix
 from rondo._tensor import Tensor
-from rondo.nn.functional._arguments import Sizes, choice, refuse, result, sizes
+from rondo._typing import Sizes, sizes
+from rondo.nn.functional._arguments import choice, refuse, result
 
 __all__ = [
     "QuantizedMatrix",

@@ -8,7 +8,8 @@ from typing import Literal, overload
 from rondo._C import functional as _core
 from rondo._convolution import conv1d, conv2d, conv_transpose1d, conv_transpose2d
 from rondo._tensor import Tensor
-from rondo.nn.functional._arguments import Sizes, choice, sizes
+from rondo._typing import Sizes, sizes
+from rondo.nn.functional._arguments import choice
 
 __all__ = [
     "adaptive_avg_pool1d",

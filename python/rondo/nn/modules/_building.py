@@ -11,11 +11,11 @@ import rondo
 from rondo import _C
 from rondo._conversion import DeviceLike
 from rondo._tensor import Tensor
+from rondo._typing import Sizes
 from rondo.nn import init
 from rondo.nn.parameter import Parameter
 
 DTypeLike: TypeAlias = _C.dtype | None
-Sizes: TypeAlias = int | Sequence[int]
 
 
 def blank(shape: Sequence[int], device: DeviceLike, dtype: DTypeLike) -> Parameter:

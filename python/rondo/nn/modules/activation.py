@@ -8,11 +8,7 @@ from rondo._conversion import DeviceLike
 from rondo._tensor import Tensor
 from rondo.nn import functional as F
 from rondo.nn import init
-from rondo.nn.modules._building import (
-    DTypeLike,
-    blank,
-    chance,
-)
+from rondo.nn.modules._building import DTypeLike, blank, chance
 from rondo.nn.modules.module import Module
 
 

@@ -6,12 +6,7 @@ from rondo._conversion import DeviceLike
 from rondo._tensor import Tensor
 from rondo.nn import functional as F
 from rondo.nn import init
-from rondo.nn.modules._building import (
-    DTypeLike,
-    blank,
-    chance,
-    positive,
-)
+from rondo.nn.modules._building import DTypeLike, blank, chance, positive
 from rondo.nn.modules.linear import Linear
 from rondo.nn.modules.module import Module
 

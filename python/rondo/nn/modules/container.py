@@ -48,8 +48,9 @@ class _List(_Container, MutableSequence[Any]):
         return iter(self._members.values())
 
     def __getitem__(self, index: int | slice) -> Any:
-        named = list(self._members.items())
-        return self._of(dict(named[index])) if isinstance(index, slice) else named[index][1]
+        if isinstance(index, slice):
+            return self._of(dict(list(self._members.items())[index]))
+        return list(self._members.values())[index]
 
     def __setitem__(self, index: Any, item: Any) -> None:
         if isinstance(index, slice):

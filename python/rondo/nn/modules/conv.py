@@ -6,15 +6,9 @@ import math
 
 from rondo._conversion import DeviceLike
 from rondo._tensor import Tensor
+from rondo._typing import Sizes
 from rondo.nn import functional as F
-from rondo.nn.modules._building import (
-    DTypeLike,
-    Sizes,
-    blank,
-    fan_uniform_,
-    for_axes,
-    positive,
-)
+from rondo.nn.modules._building import DTypeLike, blank, fan_uniform_, for_axes, positive
 from rondo.nn.modules.module import Module
 from rondo.nn.parameter import Parameter
 

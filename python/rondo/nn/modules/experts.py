@@ -5,12 +5,7 @@ from __future__ import annotations
 from rondo._conversion import DeviceLike
 from rondo._tensor import Tensor
 from rondo.nn import functional as F
-from rondo.nn.modules._building import (
-    DTypeLike,
-    blank,
-    fan_uniform_,
-    positive,
-)
+from rondo.nn.modules._building import DTypeLike, blank, fan_uniform_, positive
 from rondo.nn.modules.linear import Linear
 from rondo.nn.modules.module import Module
 

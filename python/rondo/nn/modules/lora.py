@@ -8,10 +8,7 @@ import rondo
 from rondo._tensor import Tensor
 from rondo.nn import functional as F
 from rondo.nn import init
-from rondo.nn.modules._building import (
-    chance,
-    positive,
-)
+from rondo.nn.modules._building import chance, positive
 from rondo.nn.modules.container import ModuleDict, ParameterDict
 from rondo.nn.modules.linear import Embedding, Linear
 from rondo.nn.modules.module import Module

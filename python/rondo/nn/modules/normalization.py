@@ -7,15 +7,10 @@ from collections.abc import Sequence
 import rondo
 from rondo._conversion import DeviceLike
 from rondo._tensor import Tensor
+from rondo._typing import Sizes
 from rondo.nn import functional as F
 from rondo.nn import init
-from rondo.nn.modules._building import (
-    DTypeLike,
-    Sizes,
-    as_tuple,
-    blank,
-    positive,
-)
+from rondo.nn.modules._building import DTypeLike, as_tuple, blank, positive
 from rondo.nn.modules.module import Module
 from rondo.nn.parameter import Parameter
 

@@ -6,10 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from rondo._tensor import Tensor
+from rondo._typing import Sizes
 from rondo.nn import functional as F
-from rondo.nn.modules._building import (
-    Sizes,
-)
 from rondo.nn.modules.module import Module
 
 

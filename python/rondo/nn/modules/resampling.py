@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from rondo._tensor import Tensor
+from rondo._typing import Sizes
 from rondo.nn import functional as F
-from rondo.nn.modules._building import Sizes, for_axes
+from rondo.nn.modules._building import for_axes
 from rondo.nn.modules.module import Module
 
 

@@ -12,13 +12,7 @@ from rondo._conversion import DeviceLike
 from rondo._tensor import Tensor
 from rondo.nn import functional as F
 from rondo.nn._packing import PackedSequence
-from rondo.nn.modules._building import (
-    DTypeLike,
-    blank,
-    chance,
-    fan_uniform_,
-    positive,
-)
+from rondo.nn.modules._building import DTypeLike, blank, chance, fan_uniform_, positive
 from rondo.nn.modules.linear import Linear
 from rondo.nn.modules.module import Module
 

@@ -12,9 +12,7 @@ from rondo._conversion import DeviceLike
 from rondo._tensor import Tensor
 from rondo.nn import functional as F
 from rondo.nn import init
-from rondo.nn.modules._building import (
-    DTypeLike,
-)
+from rondo.nn.modules._building import DTypeLike
 from rondo.nn.modules.activation import Dropout
 from rondo.nn.modules.attention import MultiheadAttention
 from rondo.nn.modules.container import ModuleList

@@ -10,6 +10,7 @@ from rondo._tensor import Tensor
 from rondo.nn import functional as F
 from rondo.nn.modules._building import chance
 from rondo.snn import _trains
+from rondo.snn._steps import check_tau
 from rondo.snn.base import MemoryModule
 
 
@@ -76,8 +77,7 @@ class SynapseFilter(_OfTrains):
 
     def __init__(self, tau: float = 100.0, learnable: bool = False, step_mode: str = "s") -> None:
         super().__init__()
-        if not tau > 1:
-            raise ValueError(f"tau counts steps and must be above 1, but got {tau}")
+        check_tau("tau", tau)
         self.learnable, self.step_mode = learnable, step_mode
         if learnable:
             self.w = nn.Parameter(rondo.tensor(-math.log(tau - 1)))
