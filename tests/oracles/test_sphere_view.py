@@ -176,7 +176,8 @@ def test_bad_requests_change_nothing(start):
     for route, body, status, reason in [
         ("set", "{", 400, "parse error"),
         ("set", "[]", 400, "object"),
-        ("set", "[" * 100000, 400, "4 deep"),
+        ("set", "[" * 100000, 400, "128 deep"),
+        ("set", "[" + "{}," * 300000 + "{}]", 400, "object"),  # Hours of work, if the cost were quadratic.
         ("set", '{"values": {"gain": "2"}}', 400, "number"),
         ("set", '{"values": {"gain": 2, "nothing": 2}}', 422, "no parameter 'nothing'"),
         ("set", '{"values": {"gain": 1e300}}', 422, "finite"),

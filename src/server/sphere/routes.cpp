@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/fail.h"
+#include "io/json.h"
 #include "server/http/embedded_files.h"
 #include "server/sphere/command_line.h"
 #include "server/sphere/descriptions.h"
@@ -20,7 +21,6 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr int kMostJsonDepth = 4;
 constexpr size_t kMostSourceBytes = 256 << 10;
 // No screen shows more of a field.
 constexpr int64_t kMostFrameColumns = 2048;
@@ -32,11 +32,11 @@ Json parse_body(const Request& request) {
   // Unlike a form's types, this one cannot be sent from another site without the server's consent.
   if (request.header("content-type") != "application/json")
     throw HttpError(415, "the API takes application/json");
-  return Json::parse(request.body, [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
-    if (depth > kMostJsonDepth)
-      throw HttpError(400, fmt::format("the JSON is more than {} deep", kMostJsonDepth));
-    return true;
-  });
+  try {
+    return io::parse_json(request.body, "the body");
+  } catch (const Error& error) {
+    throw HttpError(400, error.what());
+  }
 }
 
 int64_t integer_in(const Json& body, const char* key, int64_t otherwise,
