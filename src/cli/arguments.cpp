@@ -2,19 +2,24 @@
 
 #include "cli/arguments.h"
 
+#include <fmt/format.h>
+
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <charconv>
+#include <array>
 #include <cmath>
 #include <memory>
 
 #include "base/fail.h"
+#include "base/strings.h"
 #include "cli/commands.h"
 #include "cli/completion.h"
+#include "cli/option_values.h"
 #include "cli/output.h"
 #include "cli/serve_options.h"
 #include "cli/sphere_options.h"
 #include "models/option_names.h"
+#include "runtime/device_choice.h"
 
 namespace rondo::cli {
 namespace {
@@ -23,26 +28,6 @@ using Action = std::function<void()>;
 
 constexpr int64_t kMaxCount = INT32_MAX;
 constexpr int kMaxThreads = 1024;
-
-// CLI11's own conversions read "010" as octal, and let "-1" wrap around.
-template <typename Number>
-std::optional<Number> parse_number(std::string_view text) {
-  Number number{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  return error == std::errc() && end == text.data() + text.size() ? std::optional(number) : std::nullopt;
-}
-
-// Also as 1e5 or 2.5e3, up to where a double holds every whole number.
-template <typename Integer>
-Integer parse_integer(std::string_view text, Integer lowest, Integer highest) {
-  auto number = parse_number<Integer>(text);
-  if (const auto real = parse_number<double>(text);
-      real && text.find_first_of("eE") != std::string_view::npos && std::abs(*real) < 0x1p53)
-    number = parse_number<Integer>(fmt::format("{:.17g}", *real));
-  if (!number || *number < lowest || *number > highest)
-    fail("expected a whole number from {} to {}, got '{}'", lowest, highest, text);
-  return *number;
-}
 
 // An option with one value. An Error from `take` is bad usage.
 CLI::Option* add(CLI::App& app, const std::string& names, const std::string& placeholder,
@@ -75,6 +60,22 @@ std::vector<std::string> names_in(const Table& table) {
   return names;
 }
 
+// An option that takes one of `choices`, in either case. The first is the default, and `take` gets an index.
+CLI::Option* add_choice(CLI::App& app, const std::string& name, const std::string& placeholder,
+                        const std::string& subject, const std::vector<std::string>& choices,
+                        const std::function<void(size_t)>& take) {
+  const std::string listed =
+      fmt::format("{} or {}", fmt::join(choices.begin(), choices.end() - 1, ", "), choices.back());
+  const std::string help = fmt::format("{}: {} (default {})", subject, listed, choices.front());
+  CLI::Option* option = add(app, name, placeholder, help, [=](const std::string& text) {
+    const auto found = std::ranges::find(choices, ascii_lower(text));
+    if (found == choices.end()) fail("expected {}, got '{}'", listed, text);
+    take(found - choices.begin());
+  });
+  offer(option, choices);
+  return option;
+}
+
 template <typename Target>
 CLI::Option* add_count(CLI::App& app, const std::string& names, const std::string& help, Target& value,
                        int64_t lowest) {
@@ -87,10 +88,8 @@ void add_counts(CLI::App& app, const std::string& names, const std::string& help
   add(app, names, "N,...", fmt::format("{} (default {})", help, values[0]),
       [&values](const std::string& text) {
         values.clear();
-        for (size_t start = 0, end = 0; start <= text.size(); start = end + 1) {
-          end = std::min(text.find(',', start), text.size());
-          values.push_back(parse_integer<int64_t>(text.substr(start, end - start), 0, kMaxCount));
-        }
+        for (const std::string_view item : split_list(text, ','))
+          values.push_back(parse_integer<int64_t>(item, 0, kMaxCount));
       })
       ->multi_option_policy(CLI::MultiOptionPolicy::Join)
       ->delimiter(',');
@@ -104,8 +103,10 @@ void add_model_name(CLI::App& app, std::string& name) {
 }
 
 void add_device(CLI::App& app, std::optional<std::string>& device) {
-  const std::string help = "auto, cpu, cuda[:N], vulkan[:N] or webgpu[:N] (default: $RONDO_DEVICE, or auto)";
-  offer(add_text(app, "--device", "NAME", help, device), {"auto", "cpu", "cuda", "vulkan", "webgpu"});
+  const std::string help = device_forms() + " (default: $RONDO_DEVICE, or auto)";
+  std::vector<std::string> choices = device_types();
+  choices.insert(choices.begin(), "auto");
+  offer(add_text(app, "--device", "NAME", help, device), choices);
 }
 
 void add_threads(CLI::App& app, std::optional<int>& threads) {
@@ -151,20 +152,6 @@ CLI::Option* add_lora(CLI::App& app, ModelOptions& model) {
   return add_text(app, "--lora", "FILE", "A LoRA adapter: a PEFT folder, or a GGUF file", model.lora);
 }
 
-// "6G" and "6GiB" are powers of 1024, and "6GB" of 1000.
-int64_t parse_byte_count(const std::string& text) {
-  const size_t letters = std::min(text.find_first_not_of("0123456789."), text.size());
-  const std::string unit = CLI::detail::to_lower(text.substr(letters));
-  const size_t prefix = unit.empty() ? std::string::npos : std::string_view("kmgt").find(unit[0]);
-  const std::string rest = unit.empty() ? "" : unit.substr(1);
-  const double bytes = parse_number<double>(text.substr(0, letters)).value_or(0) *
-                       std::pow(rest == "b" ? 1000 : 1024, prefix + 1);
-  if (prefix == std::string::npos || !(rest.empty() || rest == "b" || rest == "ib") || bytes < 1 ||
-      bytes > 1e18)
-    fail("expected a size such as 512MiB or 7.5GiB, got '{}'", text);
-  return static_cast<int64_t>(bytes);
-}
-
 void add_split(CLI::App& app, ModelOptions& model) {
   const std::string group = "Fitting the machine (--device also takes a list, such as cuda:0,cuda:1)";
   SplitOptions& split = model.split;
@@ -182,9 +169,8 @@ void add_split(CLI::App& app, ModelOptions& model) {
              "Layers whose experts or MLP run on the CPU (default: as few as must)", split.cpu_experts);
   add(app, "--split", "X,...", "Each device's share of the layers (default: by free memory)",
       [&split](const std::string& text) {
-        for (size_t start = 0, end = 0; start <= text.size(); start = end + 1) {
-          end = std::min(text.find(',', start), text.size());
-          const double share = parse_number<double>(text.substr(start, end - start)).value_or(-1);
+        for (const std::string_view item : split_list(text, ',')) {
+          const double share = parse_number<double>(item).value_or(-1);
           if (!(share >= 0 && share <= 1e18)) fail("expected numbers such as 3,1, got '{}'", text);
           split.shares.push_back(share);
         }
@@ -385,15 +371,9 @@ void describe(CLI::App& app, ConvertCommandOptions& options) {
       ->type_name("")
       ->required()
       ->check([](const std::string& text) { return std::string(text.empty() ? "the name is empty" : ""); });
-  CLI::Option* quantize =
-      add(app, "--quantize", "TYPE", "The type of the matrices: f16, bf16, q8_0 or q4_0 (default f16)",
-          [&options](const std::string& text) {
-            const std::string type = CLI::detail::to_lower(text);
-            if (type != "f16" && type != "bf16" && type != "q8_0" && type != "q4_0")
-              fail("expected f16, bf16, q8_0 or q4_0, got '{}'", text);
-            options.type = parse_dtype(type);
-          });
-  offer(quantize, {"f16", "bf16", "q8_0", "q4_0"});
+  const std::vector<std::string> types = {"f16", "bf16", "q8_0", "q4_0"};
+  add_choice(app, "--quantize", "TYPE", "The type of the matrices", types,
+             [&options, types](size_t i) { options.type = parse_dtype(types[i]); });
   add_threads(app, options.threads);
 }
 
@@ -420,20 +400,19 @@ void describe(CLI::App& app, BenchOptions& options) {
 void add_picture_options(CLI::App& app, SphereOptions& options) {
   using View = sphere::FigureStyle::View;
   sphere::FigureStyle& style = options.style;
+  const std::string group = "Pictures and movies";
   const auto option = [&](const std::string& name, const std::string& placeholder, const std::string& help,
                           const std::function<void(const std::string&)>& take) {
-    return add(app, name, placeholder, help, take)->group("Pictures and movies");
+    return add(app, name, placeholder, help, take)->group(group);
   };
   option("--field", "NAME", "Draw this field (default: all, or in a sweep the first); may be repeated",
          [&style](const std::string& text) { style.fields.push_back(text); })
       ->trigger_on_parse();
-  CLI::Option* projection = option(
-      "--projection", "NAME", "globe, map or mollweide (default globe)", [&style](const std::string& text) {
-        if (text != "globe" && text != "map" && text != "mollweide")
-          fail("expected globe, map or mollweide, got '{}'", text);
-        style.view = text == "globe" ? View::Globe : text == "map" ? View::Map : View::Mollweide;
-      });
-  offer(projection, {"globe", "map", "mollweide"});
+  add_choice(app, "--projection", "NAME", "How to show the sphere", {"globe", "map", "mollweide"},
+             [&style](size_t i) {
+               style.view = std::array{View::Globe, View::Map, View::Mollweide}[i];
+             })
+      ->group(group);
   CLI::Option* colormap =
       option("--colormap", "NAME", "viridis, plasma, inferno, coolwarm, jet or grayscale (default viridis)",
              [&style](const std::string& text) { style.colormap = sphere::find_colormap(text).name; });
@@ -531,15 +510,8 @@ void describe(CLI::App& app, ExportOptions& options) {
       ->type_name("")
       ->required()
       ->check([](const std::string& text) { return std::string(text.empty() ? "the name is empty" : ""); });
-  CLI::Option* target = add(app, "--target", "NAME", "spirv, cuda, wgsl or metal (default spirv)",
-                            [&options](const std::string& text) {
-                              const auto* found =
-                                  std::ranges::find(gpu::kExportTargets, text, &gpu::ExportTarget::name);
-                              if (found == gpu::kExportTargets.end())
-                                fail("expected spirv, cuda, wgsl or metal, got '{}'", text);
-                              options.target = *found;
-                            });
-  offer(target, names_in(gpu::kExportTargets));
+  add_choice(app, "--target", "NAME", "The kernels' language", names_in(gpu::kExportTargets),
+             [&options](size_t i) { options.target = gpu::kExportTargets[i]; });
   app.add_option("--only", options.only, "Write only the kernel of this name; may be repeated")
       ->type_name("NAME")
       ->allow_extra_args(false);

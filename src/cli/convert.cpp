@@ -1,7 +1,5 @@
 #include "generate/convert/convert.h"
 
-#include <atomic>
-#include <csignal>
 #include <filesystem>
 
 #include "base/fail.h"
@@ -12,12 +10,11 @@
 #include "cli/loading.h"
 #include "cli/output.h"
 #include "cli/progress_bar.h"
+#include "cli/stop_signals.h"
 #include "io/gguf.h"
 
 namespace rondo::cli {
 namespace {
-
-std::atomic<bool> conversion_stopped = false;
 
 std::string last_component(std::string_view name) {
   while (name.ends_with('/')) name.remove_suffix(1);
@@ -39,12 +36,11 @@ void convert(const ConvertCommandOptions& options) {
   }
 
   // Dying at once would leave a large temporary file behind.
-  for (const int signal : {SIGINT, SIGTERM})
-    std::signal(signal, [](int /*signal*/) { conversion_stopped = true; });
+  const StopSignals signals;
   const std::map<DType, int64_t> types = [&] {
     ProgressBar bar;
     const auto show = [&](int64_t done, int64_t total) {
-      if (conversion_stopped) fail("interrupted; {} was not written", options.output);
+      if (StopSignals::received()) fail("interrupted; {} was not written", options.output);
       bar.update(done, total, fmt::format("Writing {} of {}", format_bytes(done), format_bytes(total)));
     };
     return convert_to_gguf(model, options.output,

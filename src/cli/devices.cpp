@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include "cli/commands.h"
 #include "cli/json_output.h"
 #include "cli/names.h"
@@ -16,10 +18,8 @@ void devices(const DevicesOptions& options) {
       problems += device.id + " is unavailable: " + device.problem + "\n";
       continue;
     }
-    std::string features;
-    for (const std::string& feature : device.features) features += (features.empty() ? "" : ", ") + feature;
     rows.push_back({device.id, device.name, std::string(kind_name(device.kind)),
-                    format_bytes(device.memory_bytes), features});
+                    format_bytes(device.memory_bytes), fmt::to_string(fmt::join(device.features, ", "))});
   }
   print_table("<<<><", rows);
   if (!problems.empty()) print("\n" + problems);

@@ -7,6 +7,7 @@
 #include "cli/commands.h"
 #include "cli/input.h"
 #include "cli/loading.h"
+#include "cli/option_values.h"
 #include "cli/output.h"
 #include "text/utf8.h"
 
@@ -17,12 +18,8 @@ namespace {
 std::vector<std::string> piped_texts() {
   const std::string input = normalize_text(read_standard_input());
   if (input.empty()) fail("there is no text: standard input is empty");
-  std::vector<std::string> lines;
-  for (size_t start = 0, end = 0; start < input.size(); start = end + 1) {
-    end = std::min(input.find('\n', start), input.size());
-    lines.push_back(input.substr(start, end - start));
-  }
-  return lines;
+  const std::vector<std::string_view> lines = split_list(input, '\n');
+  return {lines.begin(), lines.end() - (input.ends_with('\n') ? 1 : 0)};
 }
 
 Embeddings score_against(TextEncoder& model, const std::string& query, std::vector<std::string> texts,

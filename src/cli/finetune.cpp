@@ -1,33 +1,24 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <atomic>
-#include <chrono>
-#include <csignal>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
+#include "base/arithmetic.h"
 #include "base/fail.h"
 #include "base/files.h"
+#include "base/stopwatch.h"
 #include "cli/commands.h"
+#include "cli/json_output.h"
 #include "cli/loading.h"
 #include "cli/output.h"
 #include "cli/pending_file.h"
 #include "cli/progress_bar.h"
+#include "cli/stop_signals.h"
 #include "generate/trainer.h"
 
 namespace rondo::cli {
 namespace {
-
-std::atomic<bool> training_stopped = false;
-
-// The first signal ends training after the step under way, and a second of its kind ends the process.
-void stop_training_on_signals() {
-  struct sigaction action = {};
-  action.sa_handler = [](int /*signal*/) { training_stopped = true; };
-  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
-  for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
-}
 
 // A folder that is written under another name, and takes its own once it is whole.
 class NewFolder {
@@ -81,24 +72,27 @@ struct TrainingRun {
   double seconds = 0;
 };
 
-// Besides the bar, a line gives the mean loss of each twentieth of the run.
+// Besides the bar, a line gives the mean loss of each twentieth of the run. A signal ends it after the step
+// under way, and there is always one.
 TrainingRun train_with_progress(Trainer& trainer) {
   const int64_t total = trainer.total_steps();
-  const int64_t period = (total + 19) / 20;
-  const auto start = std::chrono::steady_clock::now();
+  const int64_t period = ceil_div(total, 20);
+  const Stopwatch clock;
   TrainingRun run;
-  for (int64_t done = 0; done < total && (done == 0 || !training_stopped);) {
+  int64_t done = 0;
+  bool goes_on = true;
+  while (goes_on) {
     const int64_t first = done;
     double sum = 0;
-    for (ProgressBar bar; done < std::min(first + period, total) && (done == first || !training_stopped);) {
+    for (ProgressBar bar; goes_on && done < first + period;) {
       const Trainer::Step step = trainer.step();
       run.losses.push_back(step.loss);
       run.tokens += step.tokens;
       sum += step.loss;
-      ++done;
+      goes_on = ++done < total && !StopSignals::received();
       bar.update(done, total, fmt::format("Step {} of {}, loss {:.4f}", done, total, step.loss));
     }
-    run.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    run.seconds = clock.seconds();
     note(fmt::format("Step {} of {}: loss {:.4f}, {:.0f} tokens a second", done, total,
                      sum / static_cast<double>(done - first), static_cast<double>(run.tokens) / run.seconds));
   }
@@ -121,7 +115,7 @@ void finetune(const FinetuneOptions& options) {
     load.progress = [&](int64_t loaded, int64_t total) { bar.update(loaded, total, "Loading the weights"); };
     trainer.emplace(checkpoint, load, std::move(examples), options.training);
   }
-  stop_training_on_signals();
+  const StopSignals signals;
   announce(trainer->device());
   note(fmt::format("Training {} parameters on {} example{}", trainer->parameters(), count,
                    count == 1 ? "" : "s"));
@@ -134,10 +128,12 @@ void finetune(const FinetuneOptions& options) {
   }
 
   if (!options.json) return print(fmt::format("Saved the adapter in {}\n", options.output));
-  const nlohmann::ordered_json result = {{"output", options.output}, {"parameters", trainer->parameters()},
-                                         {"examples", count},        {"tokens", run.tokens},
-                                         {"seconds", run.seconds},   {"losses", run.losses}};
-  print(result.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace) + "\n");
+  print_json({{"output", options.output},
+              {"parameters", trainer->parameters()},
+              {"examples", count},
+              {"tokens", run.tokens},
+              {"seconds", run.seconds},
+              {"losses", run.losses}});
 }
 
 }  // namespace rondo::cli

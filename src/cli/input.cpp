@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/fail.h"
+#include "text/utf8.h"
 
 namespace rondo::cli {
 
@@ -23,7 +24,7 @@ std::string read_standard_input() {
 }
 
 std::string normalize_text(std::string_view text) {
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  text = utf8::without_mark(text);
   std::string result;
   for (size_t at = 0; at < text.size(); ++at)
     if (text.substr(at, 2) != "\r\n") result += text[at];

@@ -18,8 +18,6 @@ using Json = nlohmann::ordered_json;
 std::string line_of(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
-void print_json(const Json& json) { print(line_of(json)); }
-
 Json or_null(const std::optional<double>& value) { return value ? Json(*value) : Json(); }
 
 Json memory_json(const MemoryUse& memory) {
@@ -66,6 +64,8 @@ Json run_json(const BenchRun& run, const tools::Peaks& peaks) {
 
 }  // namespace
 
+void print_json(const Json& json) { print(line_of(json)); }
+
 void print_completion_json(const Completion& completion) {
   print_json({{"text", completion.text},
               {"reasoning", completion.reasoning},
@@ -81,6 +81,10 @@ void print_completion_json(const Completion& completion) {
 }
 
 void print_tokens_json(std::span<const int32_t> tokens) { print_json({{"tokens", tokens}}); }
+
+void print_server_json(const std::string& url, const std::vector<std::string>& models) {
+  print_json({{"url", url}, {"models", models}});
+}
 
 void print_conversion_json(const std::string& file, int64_t bytes, const std::map<DType, int64_t>& tensors) {
   Json counts = Json::object();

@@ -2,9 +2,11 @@
 
 #include <cstdint>
 #include <map>
+#include <nlohmann/json_fwd.hpp>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "generate/benchmark.h"
 #include "generate/perplexity.h"
@@ -21,8 +23,11 @@ struct BenchRun {
   BenchmarkResult result;
 };
 
+void print_json(const nlohmann::ordered_json& json);
+
 void print_completion_json(const Completion& completion);
 void print_tokens_json(std::span<const int32_t> tokens);
+void print_server_json(const std::string& url, const std::vector<std::string>& models);
 void print_perplexity_json(const Perplexity& perplexity);
 // With the plan, if there is an engine.
 void print_model_json(const Checkpoint& checkpoint, Engine* engine);

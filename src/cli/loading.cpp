@@ -38,6 +38,10 @@ std::string fetch(const std::string& name, Files files) {
   return io::resolve_model(name, {.weights = files == Files::All, .progress = show});
 }
 
+std::string device_name(const std::optional<std::string>& option) {
+  return option.value_or(environment("RONDO_DEVICE").value_or("auto"));
+}
+
 LoadOptions prepare_device(const ModelOptions& options) {
   if (options.threads) set_thread_count(*options.threads);
   LoadOptions load = {.split = options.split,
@@ -47,7 +51,7 @@ LoadOptions prepare_device(const ModelOptions& options) {
                       .cache_tokens = options.cache_tokens,
                       .lora = options.lora,
                       .report = [](const std::string& line) { note(line); }};
-  load.set_devices(options.device.value_or(environment("RONDO_DEVICE").value_or("auto")));
+  load.set_devices(device_name(options.device));
   load.split.across_ranks = distributed::is_one_of_several();
   return load;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "cli/commands.h"
@@ -12,6 +13,9 @@ enum class Files : uint8_t { All, WithoutWeights };
 
 // The model's path, after any download.
 std::string fetch(const std::string& name, Files files = Files::All);
+
+// What `--device` says, or else $RONDO_DEVICE, or else "auto".
+std::string device_name(const std::optional<std::string>& option);
 
 // Sets the number of threads, and opens the devices.
 LoadOptions prepare_device(const ModelOptions& options);

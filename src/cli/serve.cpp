@@ -9,18 +9,20 @@
 #include "base/fail.h"
 #include "base/files.h"
 #include "base/system.h"
+#include "cli/json_output.h"
 #include "cli/loading.h"
 #include "cli/output.h"
 #include "cli/serve_options.h"
 #include "models/option_names.h"
 #include "nn/distributed/world.h"
 #include "server/openai/catalog.h"
-#include "server/openai/json_output.h"
 
 namespace rondo::cli {
 namespace {
 
+using server::openai::Catalog;
 using server::openai::ListedModel;
+using server::openai::ServedModel;
 
 bool is_on_disk(const std::string& path) { return is_file(path) || is_directory(path); }
 
@@ -63,12 +65,10 @@ std::optional<std::string_view> decoder_option(const ServeOptions& options) {
   return placement_option(options.model.split);
 }
 
-void refuse_options_without_effect(const ServeOptions& options, const std::vector<ListedModel>& models) {
+void refuse_options_without_effect(const ServeOptions& options, const Catalog& catalog) {
   using server::openai::ModelKind;
   std::set<ModelKind> kinds;
-  for (const ListedModel& model : models) {
-    if (model.base.empty()) kinds.insert(server::openai::read_model_kind(model.path));
-  }
+  for (const ServedModel& model : catalog.models()) kinds.insert(model.kind());
   if (kinds.contains(ModelKind::Decoder)) return;
   if (const auto option = decoder_option(options))
     fail("{} applies to none of these models: it is for decoders, not for T5 or BERT", *option);
@@ -76,11 +76,12 @@ void refuse_options_without_effect(const ServeOptions& options, const std::vecto
     fail("--context applies to none of these models: a served BERT model keeps its own limit on a text");
 }
 
-std::string ready_json(const std::string& url, const std::vector<ListedModel>& models) {
-  std::string ids;
-  for (const ListedModel& model : models)
-    server::openai::append_item(ids, server::openai::json_string(model.id));
-  return fmt::format(R"({{"url":"{}","models":[{}]}})", url, ids);
+void print_ready(const std::string& url, const Catalog& catalog, bool as_json) {
+  note(fmt::format("Ready: clients use the base URL {0}/v1, and the chat page is at {0}/", url));
+  if (!as_json) return print(url + "\n");
+  std::vector<std::string> ids;
+  for (const ServedModel& model : catalog.models()) ids.push_back(model.id());
+  print_server_json(url, ids);
 }
 
 void load_and_serve(const ServeOptions& options) {
@@ -89,8 +90,7 @@ void load_and_serve(const ServeOptions& options) {
     const Device device = prepare_device(loading).device.value();
     announce(device);
     // Or "auto" would give the CPU after the GPU has failed.
-    if (loading.device.value_or(environment("RONDO_DEVICE").value_or("auto")) == "auto")
-      loading.device = device.info().id;
+    if (device_name(loading.device) == "auto") loading.device = device.info().id;
   }
   server::openai::ServingOptions serving = options.serving;
   serving.open_devices = [&] { return prepare_device(loading); };
@@ -103,12 +103,10 @@ void load_and_serve(const ServeOptions& options) {
                  .api_key = options.api_key.value_or(environment("RONDO_API_KEY").value_or(""))}};
   if (options.host) http.host = *options.host;
 
-  const std::vector<ListedModel> models = list_served_models(options);
-  refuse_options_without_effect(options, models);
-  server::openai::serve(models, serving, std::move(http), [&](const std::string& url) {
-    note(fmt::format("Ready: clients use the base URL {0}/v1, and the chat page is at {0}/", url));
-    print((options.json ? ready_json(url, models) : url) + "\n");
-  });
+  const Catalog catalog(list_served_models(options));
+  refuse_options_without_effect(options, catalog);
+  server::openai::serve(catalog, serving, std::move(http),
+                        [&](const std::string& url) { print_ready(url, catalog, options.json); });
 }
 
 }  // namespace

@@ -1,12 +1,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
-#include <atomic>
-#include <chrono>
-#include <csignal>
 
 #include "base/fail.h"
+#include "base/stopwatch.h"
 #include "cli/loading.h"
 #include "cli/output.h"
 #include "cli/progress_bar.h"
@@ -15,40 +12,13 @@
 #include "cli/sphere_recorder.h"
 #include "cli/sphere_report.h"
 #include "cli/sphere_setup.h"
+#include "cli/stop_signals.h"
 #include "server/sphere_export.h"
 #include "server/sphere_view.h"
 #include "sphere/simulation/surface.h"
 
 namespace rondo::cli {
 namespace {
-
-// While it lives, Ctrl-C or a scheduler's signal asks the run to stop. The same signal again ends the
-// process.
-class StopSignals {
- public:
-  StopSignals() {
-    struct sigaction action = {};
-    action.sa_handler = [](int /*signal*/) { received_ = true; };
-    action.sa_flags = static_cast<int>(SA_RESTART | SA_RESETHAND);
-    for (size_t i = 0; i < kSignals.size(); ++i) {
-      sigaction(kSignals[i], nullptr, &before_[i]);
-      if (before_[i].sa_handler != SIG_IGN) sigaction(kSignals[i], &action, nullptr);  // As under nohup.
-    }
-  }
-  StopSignals(const StopSignals&) = delete;
-  StopSignals& operator=(const StopSignals&) = delete;
-  ~StopSignals() {
-    for (size_t i = 0; i < kSignals.size(); ++i) sigaction(kSignals[i], &before_[i], nullptr);
-  }
-
-  static bool received() { return received_; }
-
- private:
-  static constexpr std::array kSignals = {SIGINT, SIGTERM, SIGHUP};
-  static inline std::atomic<bool> received_ = false;
-
-  std::array<struct sigaction, kSignals.size()> before_;
-};
 
 void note_if_only_drawn(const sphere::Experiment& experiment) {
   if (experiment.geometry && std::ranges::none_of(experiment.model.inputs(), sphere::Surface::is_metric_term))
@@ -69,7 +39,7 @@ std::string progress_text(int64_t step, const FrameSchedule& schedule, double se
 void advance(Ensemble& ensemble, const FrameSchedule& schedule, Recorder* recorder) {
   // Signals and the progress bar wait about this long.
   constexpr double kStrideSeconds = 0.1;
-  const auto start = std::chrono::steady_clock::now();
+  const Stopwatch clock;
   ProgressBar bar;
   for (int64_t stride = 1; ensemble.step() < schedule.last() && !ensemble.has_blown_up();) {
     if (schedule.is_due(ensemble.step())) {
@@ -85,9 +55,8 @@ void advance(Ensemble& ensemble, const FrameSchedule& schedule, Recorder* record
     const double growth = kStrideSeconds / std::max(ensemble.seconds() - before, kStrideSeconds / 8);
     stride = std::max<int64_t>(static_cast<int64_t>(growth * static_cast<double>(count)), 1);
     if (recorder == nullptr) continue;
-    const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
     bar.update(ensemble.step() - schedule.first(), schedule.last() - schedule.first(),
-               progress_text(ensemble.step(), schedule, taken.count()));
+               progress_text(ensemble.step(), schedule, clock.seconds()));
   }
 }
 

@@ -1,10 +1,10 @@
 #include "cli/sphere_ensemble.h"
 
 #include <algorithm>
-#include <chrono>
 #include <sstream>
 
 #include "base/fail.h"
+#include "base/stopwatch.h"
 #include "cli/ranks.h"
 #include "cli/sphere_setup.h"
 
@@ -45,17 +45,17 @@ Ensemble::Ensemble(sphere::Experiment experiment, const Device& device, const sp
 }
 
 void Ensemble::run(int64_t steps) {
-  std::chrono::duration<double> taken{};
+  double seconds = 0;
   on_all_ranks([&] {
-    const auto start = std::chrono::steady_clock::now();
+    const Stopwatch clock;
     try {
       if (share_) share_->run(steps);
     } catch (const sphere::BlowUp& blow_up) {
       single_blow_up_ = blow_up;
     }
-    taken = std::chrono::steady_clock::now() - start;
+    seconds = clock.seconds();
   });
-  exchange_progress(taken.count());
+  exchange_progress(seconds);
 }
 
 void Ensemble::exchange_progress(double seconds) {

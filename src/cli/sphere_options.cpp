@@ -1,7 +1,6 @@
 #include "cli/sphere_options.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <filesystem>
 #include <limits>
@@ -9,16 +8,14 @@
 
 #include "base/fail.h"
 #include "base/strings.h"
+#include "cli/option_values.h"
 
 namespace rondo::cli {
 namespace {
 
 std::vector<double> parse_reals(std::string_view text, char separator) {
   std::vector<double> numbers;
-  for (size_t start = 0, end = 0; start <= text.size(); start = end + 1) {
-    end = std::min(text.find(separator, start), text.size());
-    numbers.push_back(parse_real(text.substr(start, end - start)));
-  }
+  for (const std::string_view item : split_list(text, separator)) numbers.push_back(parse_real(item));
   return numbers;
 }
 
@@ -52,12 +49,10 @@ std::vector<double> parse_range(std::string_view text) {
 double parse_real(std::string_view text) {
   std::string_view digits = trim(text);
   if (digits.starts_with('+') && !digits.starts_with("+-")) digits.remove_prefix(1);
-  double number = 0;
-  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
-  if (error != std::errc() || end != digits.data() + digits.size() ||
-      !(std::abs(number) <= std::numeric_limits<float>::max()))
+  const std::optional<double> number = parse_number<double>(digits);
+  if (!number || !(std::abs(*number) <= std::numeric_limits<float>::max()))
     fail("expected a number that is finite in f32, got '{}'", text);
-  return number;
+  return *number;
 }
 
 std::pair<double, double> parse_real_pair(std::string_view text) {

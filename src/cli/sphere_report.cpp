@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "cli/json_output.h"
 #include "cli/output.h"
 #include "rondo/distributed.h"
 
@@ -76,7 +77,7 @@ void print_sphere_json(const SphereReport& report, bool with_plan) {
   if (!report.experiment.sweep.empty())
     for (int64_t run = 0; run < report.experiment.runs(); ++run)
       json["runs"].push_back(sphere_run_json(report, run, stops[run]));
-  print(json.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace) + "\n");
+  print_json(json);
 }
 
 }  // namespace rondo::cli

@@ -7,7 +7,7 @@
 #include "base/fail.h"
 #include "base/parallel.h"
 #include "base/strings.h"
-#include "base/system.h"
+#include "cli/loading.h"
 #include "rondo/distributed.h"
 
 namespace rondo::cli {
@@ -78,7 +78,7 @@ sphere::Experiment choose_experiment(const SphereOptions& options, const sphere:
 Device open_sphere_device(const SphereOptions& options) {
   if (options.threads) set_thread_count(*options.threads);
   if (options.export_web) return Device::open("cpu");  // It only traces.
-  const std::string name = options.device.value_or(environment("RONDO_DEVICE").value_or("auto"));
+  const std::string name = device_name(options.device);
   Device device = options.device ? Device::open(name) : Device::get_default();
   const DeviceInfo& first = device.info();
   if (first.kind == DeviceKind::Cpu || name.find(':') != std::string::npos || distributed::local_rank() == 0)

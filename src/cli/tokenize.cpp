@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include "base/files.h"
 #include "cli/commands.h"
 #include "cli/input.h"
@@ -16,9 +18,7 @@ void tokenize(const TokenizeOptions& options) {
   const std::vector<int32_t> tokens = tokenizer.encode(options.text ? *options.text : read_standard_input());
   if (options.json) return print_tokens_json(tokens);
 
-  std::string line;
-  for (const int32_t token : tokens) line += (line.empty() ? "" : " ") + std::to_string(token);
-  print(line + "\n");
+  print(fmt::format("{}\n", fmt::join(tokens, " ")));
 }
 
 }  // namespace rondo::cli

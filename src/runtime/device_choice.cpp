@@ -1,7 +1,6 @@
 #include "runtime/device_choice.h"
 
 #include <algorithm>
-#include <string>
 
 #include "base/fail.h"
 #include "base/strings.h"
@@ -12,15 +11,20 @@ namespace {
 
 std::string_view api_of(std::string_view id) { return id.substr(0, id.find(':')); }
 
-// "auto, cpu, cuda[:N] or vulkan[:N]".
+}  // namespace
+
+std::vector<std::string> device_types() {
+  std::vector<std::string> types = {"cpu"};
+  for (const gpu::DriverApi& api : gpu::kDriverApis) types.emplace_back(api.name);
+  return types;
+}
+
 std::string device_forms() {
   std::string forms = "auto, cpu";
   for (const gpu::DriverApi& api : gpu::kDriverApis)
     forms += fmt::format("{}{}[:N]", &api == &gpu::kDriverApis.back() ? " or " : ", ", api.name);
   return forms;
 }
-
-}  // namespace
 
 const DeviceInfo& choose_device(std::string_view id, std::span<const DeviceInfo> devices) {
   const std::string_view api = api_of(id);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -8,9 +9,14 @@
 
 namespace rondo {
 
-// The device that "auto", "cpu", "cuda[:N]", "vulkan[:N]" or "webgpu[:N]" names among `devices`. Throws if
-// none is usable. Without a number, the kind decides, and then the order of the list: integrated and software
-// devices report the host's memory as their own, so its size says nothing.
+// "cpu", and each driver's name. No driver is loaded.
+std::vector<std::string> device_types();
+// For people: "auto, cpu, cuda[:N] or vulkan[:N]".
+std::string device_forms();
+
+// The device that an id in one of those forms names among `devices`. Throws if none is usable. Without a
+// number, the kind decides, and then the order of the list: integrated and software devices report the host's
+// memory as their own, so its size says nothing.
 const DeviceInfo& choose_device(std::string_view id, std::span<const DeviceInfo> devices);
 
 // Opens each device of a list such as "cuda:0,cuda:1,cpu".

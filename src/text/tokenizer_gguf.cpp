@@ -1,7 +1,6 @@
 // Reads a tokenizer from the tokenizer.ggml.* keys of a GGUF file.
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
 #include "base/fail.h"
@@ -14,52 +13,6 @@
 
 namespace rondo {
 namespace {
-
-constexpr std::string_view kLlama3Pattern =
-    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*)"
-    R"(|\s*[\r\n]+|\s+(?!\S)|\s+)";
-constexpr std::string_view kQwen2Pattern =
-    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*)"
-    R"(|\s*[\r\n]+|\s+(?!\S)|\s+)";
-constexpr std::string_view kTekkenPattern =
-    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
-    R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
-    R"(|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
-constexpr std::string_view kQwen35Pattern =
-    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*)"
-    R"(|\s*[\r\n]+|\s+(?!\S)|\s+)";
-constexpr std::string_view kGpt4oPattern =
-    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+(?i:'s|'t|'re|'ve|'m|'ll|'d)?)"
-    R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*(?i:'s|'t|'re|'ve|'m|'ll|'d)?)"
-    R"(|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
-constexpr std::string_view kDeepSeek3Pattern =
-    R"([!-/:-@\[-`{-~][A-Za-z]+|[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+| ?[\p{P}\p{S}]+[\r\n]*)"
-    R"(|\s*[\r\n]+|\s+(?!\S)|\s+)";
-constexpr std::string_view kChineseAndKanaPattern = R"([\x{4E00}-\x{9FA5}\x{3040}-\x{30FF}]+)";
-
-// GGUF keeps only a name for all that precedes byte-level BPE.
-struct Family {
-  std::array<std::string_view, 4> names;
-  std::array<std::string_view, 3> patterns;  // Each splits the pieces of the one before.
-  bool nfc = false;
-  bool ignore_merges = false;
-  bool wants_bos = false;  // Unless the file says.
-};
-
-constexpr auto kFamilies = std::to_array<Family>({
-    {.names = {"gpt-2", "phi-2", "roberta-bpe"}, .patterns = {kGpt2Pattern}},
-    {.names = {"smollm", "starcoder", "refact"}, .patterns = {R"(\p{N})", kGpt2Pattern}},
-    {.names = {"llama-bpe", "llama3", "llama-v3", "lfm2"},
-     .patterns = {kLlama3Pattern},
-     .ignore_merges = true,
-     .wants_bos = true},
-    {.names = {"smaug-bpe", "dbrx"}, .patterns = {kLlama3Pattern}},
-    {.names = {"qwen2", "deepseek-r1-qwen"}, .patterns = {kQwen2Pattern}, .nfc = true},
-    {.names = {"qwen35"}, .patterns = {kQwen35Pattern}, .nfc = true},
-    {.names = {"tekken"}, .patterns = {kTekkenPattern}, .ignore_merges = true, .wants_bos = true},
-    {.names = {"gpt-4o"}, .patterns = {kGpt4oPattern}},
-    {.names = {"deepseek-v3"}, .patterns = {R"(\p{N}{1,3})", kChineseAndKanaPattern, kDeepSeek3Pattern}},
-});
 
 // The values of tokenizer.ggml.token_type that are not ordinary tokens. Byte tokens are known by name.
 constexpr int64_t kUnknownType = 2;
@@ -120,17 +73,6 @@ class Reader {
     fail("{} is missing, so how to split text is unknown; convert the model again", key("pre"));
   }
 
-  static const Family& family(std::string_view name) {
-    std::string supported;
-    for (const Family& known : kFamilies) {
-      for (const std::string_view other : known.names) {
-        if (other == name) return known;
-        if (!other.empty()) supported.append(supported.empty() ? "" : ", ").append(other);
-      }
-    }
-    fail("the pre-tokenizer '{}' ({}) is not supported; these are: {}", name, key("pre"), supported);
-  }
-
   // The id under a key, or else that of a spelling.
   int32_t required_id(std::string_view name, std::string_view spelling, const Vocabulary& vocabulary) const {
     if (const auto id = token_id(name, vocabulary)) return *id;
@@ -140,7 +82,7 @@ class Reader {
 
   void read_byte_level() {
     Vocabulary vocabulary(at("tokens").strings());
-    const Family& known = family(family_name(vocabulary));
+    const GgufFamily& known = gguf_family(family_name(vocabulary));
     parts_.spelling = Spelling::ByteLevel;
     parts_.wants_bos = known.wants_bos;
     if (known.nfc) parts_.normalizer.steps.emplace_back(Normalizer::Unicode{});
@@ -280,21 +222,6 @@ class Reader {
 };
 
 }  // namespace
-
-std::optional<std::string_view> gguf_name_of(const GgufSplitting& splitting) {
-  std::optional<std::string_view> name;
-  int best = -1;
-  for (const Family& known : kFamilies) {
-    const auto* end = std::ranges::find(known.patterns, std::string_view());
-    const int likeness = (known.nfc == splitting.nfc) + (known.ignore_merges == splitting.ignore_merges);
-    if (likeness > best &&
-        std::equal(known.patterns.begin(), end, splitting.patterns.begin(), splitting.patterns.end())) {
-      name = known.names[0];
-      best = likeness;
-    }
-  }
-  return name;
-}
 
 Tokenizer Tokenizer::from_gguf(const io::Gguf& file) {
   try {

@@ -9,9 +9,10 @@
 
 #include "base/fail.h"
 #include "base/files.h"
-#include "text/base64.h"
+#include "text/encodings.h"
 #include "text/tokenizer.h"
 #include "text/tokenizer_parts.h"
+#include "text/utf8.h"
 
 namespace rondo {
 namespace {
@@ -24,7 +25,7 @@ using Split = PreTokenizer::Split;
 using Metaspace = PreTokenizer::Metaspace;
 
 Json parse(simdjson::dom::parser& parser, Text text, Text name) {
-  if (text.starts_with("\uFEFF")) text.remove_prefix(3);
+  text = utf8::without_mark(text);
   if (text.empty()) fail("{} is empty", name);
   Json root;
   if (const auto error = parser.parse(text.data(), text.size()).get(root)) {
@@ -451,8 +452,7 @@ Tokenizer Tokenizer::from_folder(const std::string& folder) {
   const std::string config = read_optional("/tokenizer_config.json");
   const std::string map = read_optional("/special_tokens_map.json");
   try {
-    return from_json(
-        {{reinterpret_cast<const char*>(tokenizer.bytes().data()), tokenizer.bytes().size()}, config, map});
+    return from_json({tokenizer.text(), config, map});
   } catch (const Error& error) {
     fail("the tokenizer in {}: {}", folder, error.what());
   }

@@ -1,8 +1,24 @@
 #include "text/utf8.h"
 
+#include <algorithm>
+
 #include "base/fail.h"
 
 namespace rondo::utf8 {
+namespace {
+
+// Of the longest start of `text` that is valid.
+size_t valid_size(std::string_view text) {
+  size_t at = 0;
+  while (at < text.size()) {
+    const Sequence next = scan(text.substr(at));
+    if (next.state != Sequence::Valid) break;
+    at += next.size;
+  }
+  return at;
+}
+
+}  // namespace
 
 // Unicode, table 3-7.
 Sequence scan(std::string_view bytes) {
@@ -40,15 +56,13 @@ std::u32string decode(std::string_view bytes) {
   return characters;
 }
 
+int64_t count(std::string_view bytes) { return std::ssize(bytes) - std::ranges::count_if(bytes, continues); }
+
+bool is_valid(std::string_view text) { return valid_size(text) == text.size(); }
+
 void require_valid(std::string_view text, std::string_view what) {
-  for (size_t at = 0; at < text.size();) {
-    const Sequence next = scan(text.substr(at));
-    if (next.state != Sequence::Valid) {
-      fail("{} is not valid UTF-8: byte 0x{:02X} at offset {}", what, static_cast<unsigned char>(text[at]),
-           at);
-    }
-    at += next.size;
-  }
+  if (const size_t at = valid_size(text); at < text.size())
+    fail("{} is not valid UTF-8: byte 0x{:02X} at offset {}", what, static_cast<unsigned char>(text[at]), at);
 }
 
 size_t append_lossy(std::string& text, std::string_view bytes, bool more) {

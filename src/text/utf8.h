@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
 namespace rondo::utf8 {
 
+bool is_valid(std::string_view text);
 // Throws unless `text` is valid UTF-8. `what` names the text in the message.
 void require_valid(std::string_view text, std::string_view what);
 
@@ -35,5 +37,14 @@ constexpr size_t length(char lead) {
 
 // Whether this byte is not the first of its character.
 constexpr bool continues(char byte) { return (byte & 0xC0) == 0x80; }
+
+// The characters that begin in these bytes.
+int64_t count(std::string_view bytes);
+
+// Without the byte order mark that some editors put first.
+constexpr std::string_view without_mark(std::string_view text) {
+  constexpr std::string_view kMark = "\xEF\xBB\xBF";
+  return text.starts_with(kMark) ? text.substr(kMark.size()) : text;
+}
 
 }  // namespace rondo::utf8

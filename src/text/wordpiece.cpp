@@ -1,6 +1,5 @@
 #include "text/wordpiece.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "text/utf8.h"
@@ -33,8 +32,7 @@ bool WordPiece::append_pieces(std::string_view word, std::vector<int32_t>& token
 
 void WordPiece::encode(std::string_view word, std::vector<int32_t>& tokens, Scratch& /*scratch*/) const {
   const size_t before = tokens.size();
-  const int64_t characters = std::ssize(word) - std::ranges::count_if(word, utf8::continues);
-  if (characters <= max_characters_ && append_pieces(word, tokens)) return;
+  if (utf8::count(word) <= max_characters_ && append_pieces(word, tokens)) return;
   tokens.resize(before);
   tokens.push_back(unknown_);
 }

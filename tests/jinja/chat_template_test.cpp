@@ -4,11 +4,13 @@
 
 #include "rondo/error.h"
 #include "support/mutations.h"
+#include "support/repeated.h"
 #include "text/jinja/limits.h"
 
 namespace rondo {
 namespace {
 
+using test::repeated;
 using testing::HasSubstr;
 
 struct Case {
@@ -27,12 +29,6 @@ std::string marked(const std::string& source, const ChatMessage& message = {"use
   } catch (const Error& error) {
     return error.what();
   }
-}
-
-std::string repeated(const std::string& text, int count) {
-  std::string result;
-  for (int i = 0; i < count; ++i) result += text;
-  return result;
 }
 
 TEST(ChatTemplate, ContentStaysUntrustedThroughEveryOperation) {

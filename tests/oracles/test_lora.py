@@ -452,7 +452,8 @@ def test_impossible_training_is_refused(rondo, chat_model, tmp_path):
     assert list(tmp_path.iterdir()) == [data]
 
 
-def test_interrupt_keeps_what_was_learned(rondo, bin_dir, chat_model, tmp_path):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGHUP])
+def test_interrupt_keeps_what_was_learned(rondo, bin_dir, chat_model, tmp_path, stop):
     data = write_lines(tmp_path / "data.jsonl", TEXTS[1:2])
     command = [
         bin_dir / "rondo",
@@ -465,10 +466,14 @@ def test_interrupt_keeps_what_was_learned(rondo, bin_dir, chat_model, tmp_path):
         "2000000000",
         *CPU,
     ]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+
+    def foreground():  # A background job inherits an ignored SIGINT, and one under nohup an ignored SIGHUP.
+        signal.signal(stop, signal.SIG_DFL)
+
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=foreground) as process:
         try:
             assert any(line.startswith("Training") for line in process.stderr)
-            process.send_signal(signal.SIGINT)
+            process.send_signal(stop)
             error = process.communicate(timeout=300)[1]
         finally:
             process.kill()

@@ -4,6 +4,7 @@ import base64
 import contextlib
 import json
 import shutil
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -86,6 +87,17 @@ def test_list_of_models(server):
     assert server.client.models.retrieve("owner/twin:Q8").id == "owner/twin:Q8"
     assert server.client.models.retrieve("tiny").max_model_len == 1024
     assert refusal(server.client.models.retrieve, 404, model="other")["code"] == "model_not_found"
+
+
+def test_json_gives_the_url_and_the_names(bin_dir, models):
+    command = [bin_dir / "rondo", "serve", f'"é"={models / "tiny"}', "--lora", models / "poet", "--json"]
+    with subprocess.Popen([*command, "--port", "0", "--device", "cpu"], stdout=subprocess.PIPE) as process:
+        try:
+            ready = json.loads(process.stdout.readline())
+        finally:
+            process.terminate()
+    assert ready["url"].startswith("http://127.0.0.1:")
+    assert ready["models"] == ['"é"', "poet"]
 
 
 def test_only_listed_names_are_served(server, models):

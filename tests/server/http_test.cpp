@@ -158,7 +158,7 @@ TEST(Http, OneConnectionCarriesRequestsPastAFailedOne) {
   const RunningServer server;
   const std::string answers = server.exchange(
       "GET /throw HTTP/1.1\r\nHost: localhost\r\n\r\n"
-      "POST /echo HTTP/1.1\r\nHost: localhost\r\nContent-Length: 2\r\nExpect: 100-continue\r\n\r\nab"
+      "POST /echo HTTP/1.1\r\nHost: localhost\r\nContent-Length: 2\r\nExpect: 100-Continue\r\n\r\nab"
       "POST /echo HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: "
       "chunked\r\n\r\n1\r\nc\r\n1\r\nd\r\n0\r\n\r\n");
   EXPECT_THAT(answers,

@@ -8,12 +8,15 @@
 
 #include "rondo/error.h"
 #include "support/mutations.h"
+#include "support/repeated.h"
+#include "text/encodings.h"
 #include "text/spelling.h"
 #include "text/utf8.h"
 
 namespace rondo {
 namespace {
 
+using test::repeated;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
 using Tokens = std::vector<int32_t>;
@@ -79,18 +82,11 @@ std::string unigram_json() {
   const auto set_unit = [&](size_t index, uint32_t unit) { std::memcpy(&map[4 + 4 * index], &unit, 4); };
   set_unit('b', 1 << 10 | 1 << 8 | 'b');
   set_unit('b' ^ 1, 1U << 31);
-  map.append("aa\0\0", 4);  // Whole groups of three bytes.
+  map.append("aa\0", 3);
 
-  constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string base64;
-  for (size_t at = 0; at < map.size(); at += 3) {
-    uint32_t group = 0;
-    for (const unsigned char byte : map.substr(at, 3)) group = group << 8 | byte;
-    for (const int shift : {18, 12, 6, 0}) base64 += kDigits[group >> shift & 63];
-  }
   return R"({"added_tokens": [{"id": 1, "content": "</s>", "special": true}],
     "normalizer": {"type": "Precompiled", "precompiled_charsmap": ")" +
-         base64 + R"("},
+         encode_base64(std::as_bytes(std::span(map))) + R"("},
     "pre_tokenizer": {"type": "Metaspace", "replacement": "▁"},
     "post_processor": {"type": "TemplateProcessing", "special_tokens": {"</s>": {"ids": [1]}},
       "single": [{"Sequence": {"id": "A", "type_id": 0}}, {"SpecialToken": {"id": "</s>", "type_id": 0}}]},
@@ -103,12 +99,6 @@ Tokenizer load(const std::string& json, std::string_view config = kWithBos) {
 
 std::string edited(std::string text, std::string_view from, std::string_view to) {
   return text.replace(text.find(from), from.size(), to);
-}
-
-std::string repeat(std::string_view text, size_t count) {
-  std::string result;
-  for (size_t i = 0; i < count; ++i) result += text;
-  return result;
 }
 
 TEST(Tokenizer, MergesByRankThenFromTheLeft) {
@@ -132,14 +122,14 @@ TEST(Tokenizer, UnigramTakesTheBestSumAndJoinsUnknownCharacters) {
 }
 
 TEST(Tokenizer, WordPieceAndUnigramReadAMegabyteWord) {
-  const std::string word = repeat("a", 1 << 20);
+  const std::string word = repeated("a", 1 << 20);
   EXPECT_EQ(load(std::string(kWordPieceJson), "").encode(word), Tokens{0});
   EXPECT_EQ(load(unigram_json(), "").encode(word).size(), 1 + word.size() / 2);
 }
 
 TEST(Tokenizer, ANormalizerCannotGrowTextWithoutBound) {
   const std::string steps =
-      repeat(R"({"type": "Replace", "pattern": {"String": "a"}, "content": "aaaa"}, )", 30);
+      repeated(R"({"type": "Replace", "pattern": {"String": "a"}, "content": "aaaa"}, )", 30);
   const Tokenizer tokenizer =
       load(edited(sentencepiece_json(), R"({"type": "Prepend")", steps + R"({"type": "Prepend")"));
   EXPECT_THAT([&] { tokenizer.encode("a"); }, ThrowsMessage<Error>(HasSubstr("longer than 4112 bytes")));
@@ -234,7 +224,7 @@ TEST(Tokenizer, KnowsWhatEndsATurn) {
 TEST(Tokenizer, AMegabyteRunDecodesBackUnchanged) {
   for (const Tokenizer& tokenizer : {load(byte_level_json()), load(sentencepiece_json())}) {
     for (const std::string_view unit : {"\n", " ", "a", "1", " \r\n", "<", "語"}) {
-      const std::string text = repeat(unit, (1 << 20) / unit.size()) + "x";
+      const std::string text = repeated(unit, (1 << 20) / unit.size()) + "x";
       EXPECT_TRUE(tokenizer.decode(tokenizer.encode(text)) == text) << "a run of '" << unit << "'";
     }
   }
@@ -243,13 +233,13 @@ TEST(Tokenizer, AMegabyteRunDecodesBackUnchanged) {
 TEST(Tokenizer, NormalisesAMegabyteOfCombiningMarks) {
   constexpr size_t kCount = 1 << 18;
   const Tokenizer tokenizer = load(byte_level_json());
-  EXPECT_TRUE(tokenizer.decode(tokenizer.encode("q" + repeat("\u0301\u0323", kCount))) ==
-              "q" + repeat("\u0323", kCount) + repeat("\u0301", kCount));
+  EXPECT_TRUE(tokenizer.decode(tokenizer.encode("q" + repeated("\u0301\u0323", kCount))) ==
+              "q" + repeated("\u0323", kCount) + repeated("\u0301", kCount));
 }
 
 TEST(Tokenizer, ARepeatedGroupMayOutgrowTheRegexStack) {
   const Tokenizer tokenizer = load(edited(byte_level_json(), R"(\\p{L}+|)", R"((?:\\p{L}\\p{M}*)+|)"));
-  EXPECT_EQ(tokenizer.encode(repeat("aaaa", 25'000)), Tokens(25'000, 257));
+  EXPECT_EQ(tokenizer.encode(repeated("aaaa", 25'000)), Tokens(25'000, 257));
 }
 
 TEST(Tokenizer, RejectsInvalidUtf8) {
@@ -265,7 +255,7 @@ TEST(Tokenizer, NamesWhatItCannotLoad) {
   struct Case {
     std::string_view from, to, message;
   };
-  const std::string many_steps = R"("pretokenizers": [)" + repeat(R"({"type": "Digits"}, )", 31);
+  const std::string many_steps = R"("pretokenizers": [)" + repeated(R"({"type": "Digits"}, )", 31);
   for (const Case& test : std::initializer_list<Case>{
            {R"("pretokenizers": [)", many_steps, "33 steps; the limit is 32"},
            {R"("BPE")", R"("WordLevel")",

@@ -5,7 +5,7 @@
 #include "base/fail.h"
 #include "generate/convert/keys.h"
 #include "io/json.h"
-#include "text/base64.h"
+#include "text/encodings.h"
 #include "text/gguf_names.h"
 #include "text/pre_tokenizer.h"
 #include "text/spelling.h"

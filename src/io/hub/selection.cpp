@@ -1,5 +1,7 @@
 #include "io/hub/selection.h"
 
+#include <fmt/format.h>
+
 #include <array>
 #include <vector>
 
@@ -58,12 +60,6 @@ bool is_sentence_file(std::string_view path) {
   return name == "config.json" || name == kWeights;
 }
 
-std::string join(const std::vector<std::string>& names) {
-  std::string text;
-  for (const std::string& name : names) text += (text.empty() ? "" : ", ") + name;
-  return text;
-}
-
 std::string choose_gguf(const HubModel& model, const Listing& listing) {
   if (model.tag.ends_with(".gguf") && listing.contains(model.tag)) return model.tag;
   const std::vector<std::string> models = gguf_models(listing);
@@ -77,7 +73,7 @@ std::string choose_gguf(const HubModel& model, const Listing& listing) {
   }
   if (matches.size() == 1) return matches.front();
   fail("{} has {} {} file; after a colon, name one of: {}", model.repository,
-       matches.empty() ? "no" : "more than one", tag, join(matches.empty() ? models : matches));
+       matches.empty() ? "no" : "more than one", tag, fmt::join(matches.empty() ? models : matches, ", "));
 }
 
 }  // namespace

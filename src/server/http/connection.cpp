@@ -64,7 +64,8 @@ bool read_body(RequestParser& parser, Request& request, const Socket& socket, st
   if (parser.content_length().value_or(0) > limits.body_bytes) refuse_large_body(limits);
   parser.body_limit(limits.body_bytes);
   parser.eager(true);
-  if (request.header("expect") == "100-continue") socket.send("HTTP/1.1 100 Continue\r\n\r\n", deadline);
+  if (ascii_lower(request.header("expect").value_or("")) == "100-continue")
+    socket.send("HTTP/1.1 100 Continue\r\n\r\n", deadline);
   if (!parse_until(&RequestParser::is_done, parser, socket, unread, limits, deadline)) return false;
   request.body = std::move(parser.get().body());
   return true;

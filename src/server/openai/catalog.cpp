@@ -58,13 +58,6 @@ ModelText read_decoder_text(const std::string& path, const std::optional<std::st
 
 }  // namespace
 
-ModelKind read_model_kind(const std::string& path) {
-  const std::string architecture = encoders::architecture_of(path);
-  if (architecture == "t5") return ModelKind::EncoderDecoder;
-  if (!encoders::is_bert(architecture)) return ModelKind::Decoder;
-  return encoders::has_classifier(encoders::Files(path)) ? ModelKind::Reranker : ModelKind::Embedder;
-}
-
 ChatFormat::ChatFormat(std::string template_source, const Tokenizer& tokenizer)
     : source(std::move(template_source)),
       prompt(source),
@@ -81,9 +74,13 @@ ServedModel::ServedModel(const ListedModel& listed, const ServedModel* base)
     if (!is_file(path_) && !is_directory(path_)) fail("{}: no such adapter", path_);
     return;
   }
-  kind_ = read_model_kind(path_);
-  if (kind_ != ModelKind::Decoder) {
-    weight_bytes_ = stored_bytes(encoders::Files(path_).tensors());
+  const std::string architecture = encoders::architecture_of(path_);
+  if (architecture == "t5" || encoders::is_bert(architecture)) {
+    const encoders::Files files(path_);
+    kind_ = architecture == "t5"              ? ModelKind::EncoderDecoder
+            : encoders::has_classifier(files) ? ModelKind::Reranker
+                                              : ModelKind::Embedder;
+    weight_bytes_ = stored_bytes(files.tensors());
   } else {
     const Checkpoint checkpoint(path_);
     weight_bytes_ = stored_bytes(checkpoint.tensors());

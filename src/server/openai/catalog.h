@@ -21,8 +21,6 @@ namespace rondo::server::openai {
 
 enum class ModelKind : uint8_t { Decoder, EncoderDecoder, Embedder, Reranker };
 
-ModelKind read_model_kind(const std::string& path);
-
 struct ChatFormat {
   // Throws if the template is malformed.
   ChatFormat(std::string template_source, const Tokenizer& tokenizer);

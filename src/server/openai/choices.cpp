@@ -184,7 +184,7 @@ std::vector<ChoiceEvent> Choices::next() {
   std::vector<ChoiceEvent> events = mailbox_->collect();
   for (const ChoiceEvent& event : events) {
     if (event.has_drawn && usage_.completion_tokens++ == 0)
-      service_.metrics.observe(Latency::FirstToken, model_, seconds());
+      service_.metrics.observe(Latency::FirstToken, model_, clock_.seconds());
     if (event.end) note_end(event.choice, *event.end);
   }
   return events;
@@ -197,9 +197,7 @@ void Choices::note_end(size_t choice, const SequenceEnd& end) {
   if (--running_ > 0) return;
   ticket_.reset();  // Before the client can know, and send its next request.
   service_.metrics.count(Counter::CachedTokens, model_, usage_.cached_tokens);
-  service_.metrics.observe(Latency::Request, model_, seconds());
+  service_.metrics.observe(Latency::Request, model_, clock_.seconds());
 }
-
-double Choices::seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
 
 }  // namespace rondo::server::openai

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/stopwatch.h"
 #include "server/openai/parameters.h"
 #include "server/openai/service.h"
 
@@ -45,12 +46,11 @@ class Choices {
  private:
   SequenceRequest request_for(size_t choice, const Prompts& prompts, const GenerationOptions& options) const;
   void note_end(size_t choice, const SequenceEnd& end);
-  double seconds() const;
 
   Service& service_;
   const ServedModel& model_;
   std::stop_token abandoned_;
-  Clock::time_point start_ = Clock::now();
+  Stopwatch clock_;
   size_t n_, running_;
   Scheduler::Ticket ticket_;
   std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>();

@@ -20,13 +20,9 @@ namespace {
 constexpr int64_t kDefaultMaxTokens = 16;
 constexpr AnswerShape kCompletionShape = {"cmpl-", "text_completion", "text_completion"};
 
-int64_t count_characters(std::string_view bytes) {
-  return std::ssize(bytes) - std::ranges::count_if(bytes, utf8::continues);
-}
-
 // A part of a character is written as "bytes:\xe2\x80".
 std::string legacy_token_json(std::string_view bytes) {
-  if (is_utf8(bytes)) return json_string(bytes);
+  if (utf8::is_valid(bytes)) return json_string(bytes);
   std::string spelled = "bytes:";
   for (const char byte : bytes) spelled += fmt::format("\\x{:02x}", static_cast<unsigned char>(byte));
   return json_string(spelled);
@@ -56,11 +52,11 @@ class CompletionWriter : public ChoiceWriter {
       add_logprobs(*event.prompt_token);
       pass_echoed(event.prompt_token->token);
     } else {
-      *offset_ += count_characters(std::exchange(unlisted_echo_, {}));
+      *offset_ += utf8::count(std::exchange(unlisted_echo_, {}));
     }
     for (const DrawnToken& drawn : event.tokens) {
       add_logprobs(drawn);
-      if (!tokenizer_.is_control(drawn.token)) *offset_ += count_characters(tokenizer_.bytes(drawn.token));
+      if (!tokenizer_.is_control(drawn.token)) *offset_ += utf8::count(tokenizer_.bytes(drawn.token));
     }
   }
 
@@ -95,7 +91,7 @@ class CompletionWriter : public ChoiceWriter {
     if (!unlisted_echo_.starts_with(bytes) && bytes.starts_with(' ')) bytes.remove_prefix(1);
     if (!unlisted_echo_.starts_with(bytes)) return;
     unlisted_echo_.remove_prefix(bytes.size());
-    *offset_ += count_characters(bytes);
+    *offset_ += utf8::count(bytes);
   }
 
   void add_logprobs(const DrawnToken& drawn) {
@@ -193,7 +189,7 @@ Response completions(Service& service, const Request& request, Fields& parameter
       shown = std::make_shared<std::string>(input.is_string() ? std::string(input.string())
                                                               : text.tokenizer.decode(prompts.tokens.back()));
     }
-    const int64_t characters = shown ? count_characters(*shown) : 0;
+    const int64_t characters = shown ? utf8::count(*shown) : 0;
     for (size_t i = 0; i < options.n; ++i) {
       auto writer = std::make_unique<CompletionWriter>(text.tokenizer, echo ? shown : nullptr);
       if (prompts.is_scored) {

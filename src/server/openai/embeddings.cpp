@@ -12,21 +12,10 @@
 #include "server/openai/parameters.h"
 #include "server/openai/routes.h"
 #include "server/openai/unsupported.h"
+#include "text/encodings.h"
 
 namespace rondo::server::openai {
 namespace {
-
-std::string base64(std::span<const std::byte> bytes) {
-  constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string text;
-  for (size_t start = 0; start < bytes.size(); start += 3) {
-    const size_t count = std::min<size_t>(3, bytes.size() - start);
-    uint32_t group = 0;
-    for (size_t i = 0; i < count; ++i) group |= std::to_integer<uint32_t>(bytes[start + i]) << (16 - 8 * i);
-    for (size_t i = 0; i < 4; ++i) text += i <= count ? kDigits[(group >> (18 - 6 * i)) % 64] : '=';
-  }
-  return text;
-}
 
 // As OpenAI's, an embedding that is cut short gets a length of one.
 std::vector<float> first_dimensions(std::span<const float> row, int64_t dimensions) {
@@ -69,7 +58,7 @@ Response embeddings(Service& service, const Request& request, Fields& parameters
   for (int64_t i = 0; i < results.rows(); ++i) {
     const std::vector<float> row = first_dimensions(results.row(i), dimensions);
     append_item(items, fmt::format(R"({{"object":"embedding","index":{},"embedding":{}}})", i,
-                                   as_base64 ? '"' + base64(std::as_bytes(std::span(row))) + '"'
+                                   as_base64 ? '"' + encode_base64(std::as_bytes(std::span(row))) + '"'
                                              : fmt::format("[{}]", fmt::join(row, ","))));
   }
   return json_response(fmt::format(R"({{"object":"list","data":[{}],"model":{},"usage":{}}})", items,

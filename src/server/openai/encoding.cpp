@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/stopwatch.h"
 #include "server/openai/errors.h"
 
 namespace rondo::server::openai {
@@ -25,7 +26,7 @@ FramedTexts frame_texts(Service& service, const Request& request, const ServedMo
 
 Embeddings run_encoder(Service& service, const Request& request, const ServedModel& model,
                        const EncoderWork& work) {
-  const Clock::time_point start = Clock::now();
+  const Stopwatch clock;
   const Scheduler::Ticket ticket = service.scheduler.admit(1);
   const FramedTexts texts = frame_texts(service, request, model, work);
   Embeddings results;
@@ -46,8 +47,7 @@ Embeddings run_encoder(Service& service, const Request& request, const ServedMod
   });
   service.metrics.count(Counter::Requests, model);
   service.metrics.count(Counter::PromptTokens, model, results.tokens);
-  service.metrics.observe(Latency::Request, model,
-                          std::chrono::duration<double>(Clock::now() - start).count());
+  service.metrics.observe(Latency::Request, model, clock.seconds());
   return results;
 }
 

@@ -13,6 +13,7 @@
 
 #include "server/openai/errors.h"
 #include "server/openai/limits.h"
+#include "text/utf8.h"
 
 namespace rondo::server::openai {
 namespace {
@@ -70,7 +71,7 @@ Field::Field(std::shared_ptr<const Document> document, Place place, std::string 
     : document_(std::move(document)), place_(place), name_(std::move(name)) {}
 
 Field Field::parse(std::string_view json, std::string name) {
-  if (json.starts_with("\xEF\xBB\xBF")) json.remove_prefix(3);
+  json = utf8::without_mark(json);
   auto document = std::make_shared<Document>();
   simdjson::dom::parser parser;
   Element root;

@@ -5,36 +5,22 @@
 #include <random>
 #include <utility>
 
+#include "text/encodings.h"
 #include "text/utf8.h"
 
 namespace rondo::server::openai {
-namespace {
-
-std::string repaired(std::string_view bytes) {
-  std::string text;
-  utf8::append_lossy(text, bytes, false);
-  return text;
-}
-
-}  // namespace
 
 std::string json_string(std::string_view text) {
-  const std::string valid = repaired(text);
+  std::string valid;
+  utf8::append_lossy(valid, text, false);
+  const std::string escaped = json_escaped(valid);
   std::string json = "\"";
-  for (size_t i = 0, length = 0; i < valid.size(); i += length) {
-    const char c = valid[i];
-    length = utf8::length(c);
-    const std::string_view character(&valid[i], length);
-    if (c == '"' || c == '\\') {
-      json += {'\\', c};
-    } else if (c == '\n') {
-      json += "\\n";
-    } else if (static_cast<unsigned char>(c) < 0x20) {
-      json += fmt::format("\\u{:04x}", static_cast<int>(c));
-    } else if (character == "\u0085") {  // Some clients end a stream's lines at these three too.
-      json += "\\u0085";
-    } else if (character == "\u2028" || character == "\u2029") {
-      json += character == "\u2028" ? "\\u2028" : "\\u2029";
+  for (std::string_view rest = escaped; !rest.empty();) {
+    const std::string_view character = rest.substr(0, utf8::length(rest[0]));
+    rest.remove_prefix(character.size());
+    // Some clients end a stream's lines at these three too.
+    if (character == "\u0085" || character == "\u2028" || character == "\u2029") {
+      json += fmt::format("\\u{:04x}", static_cast<uint32_t>(utf8::scan(character).first));
     } else {
       json += character;
     }
@@ -47,8 +33,6 @@ std::string json_bytes(std::string_view bytes) {
   for (const char byte : bytes) append_item(items, std::to_string(static_cast<unsigned char>(byte)));
   return '[' + items + ']';
 }
-
-bool is_utf8(std::string_view bytes) { return repaired(bytes) == bytes; }
 
 void append_item(std::string& items, std::string_view item) {
   if (!items.empty()) items += ',';

@@ -12,7 +12,6 @@ namespace rondo::server::openai {
 std::string json_string(std::string_view text);
 // [104,105]
 std::string json_bytes(std::string_view bytes);
-bool is_utf8(std::string_view bytes);
 
 // Adds to the items of an array or the members of an object, which have no brackets yet.
 void append_item(std::string& items, std::string_view item);

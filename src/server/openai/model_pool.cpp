@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/stopwatch.h"
 #include "plan/backend.h"
 #include "runtime/device_loss.h"
 
@@ -43,12 +44,12 @@ const ServedModel* ModelPool::make_room(const ServedModel& model, bool alone) {
 }
 
 Resident& ModelPool::load(const ServedModel& model) {
-  const Clock::time_point start = Clock::now();
+  const Stopwatch clock;
   LoadOptions load = options_.open_devices();
   devices_ = load.split.more_devices;
   devices_.push_back(load.device.value());
   load.sequences = options_.parallel;
-  load.progress = [this, resumed = start](int64_t /*loaded*/, int64_t /*total*/) mutable {
+  load.progress = [this, resumed = Clock::now()](int64_t /*loaded*/, int64_t /*total*/) mutable {
     constexpr auto kLoadingTurn = std::chrono::milliseconds(30);
     check_stop_();
     if (Clock::now() - resumed < kLoadingTurn) return;
@@ -57,8 +58,7 @@ Resident& ModelPool::load(const ServedModel& model) {
   };
   Resident& resident = residents_.emplace_back(model, load, pause_);
   options_.log(fmt::format("Loaded {} on {} in {:.1f} s, with a context of {} tokens", model.id(),
-                           resident.device().info().id,
-                           std::chrono::duration<double>(Clock::now() - start).count(), resident.context()));
+                           resident.device().info().id, clock.seconds(), resident.context()));
   return resident;
 }
 

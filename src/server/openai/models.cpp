@@ -2,10 +2,9 @@
 
 #include <fmt/core.h>
 
-#include <charconv>
-
 #include "server/openai/json_output.h"
 #include "server/openai/routes.h"
+#include "text/encodings.h"
 
 namespace rondo::server::openai {
 namespace {
@@ -18,18 +17,6 @@ std::string model_json(const Service& service, const ServedModel& model) {
                      json_string(model.id()), service.catalog.created(), model.task(),
                      model.is_adapter() ? json_string(model.base().id()) : "null", state.has_value(),
                      state ? std::to_string(state->context) : "null");
-}
-
-std::string percent_decoded(std::string_view text) {
-  std::string decoded;
-  for (size_t i = 0; i < text.size(); ++i) {
-    unsigned char byte = 0;
-    const bool is_escape = text[i] == '%' && i + 2 < text.size() &&
-                           std::from_chars(&text[i + 1], &text[i + 1] + 2, byte, 16).ptr == &text[i + 1] + 2;
-    decoded += is_escape ? static_cast<char>(byte) : text[i];
-    if (is_escape) i += 2;
-  }
-  return decoded;
 }
 
 }  // namespace

@@ -11,9 +11,9 @@
 
 namespace rondo::server::openai {
 
-void serve(std::span<const ListedModel> models, const ServingOptions& serving, ServerOptions http,
+void serve(const Catalog& catalog, const ServingOptions& serving, ServerOptions http,
            const std::function<void(const std::string& url)>& on_ready) {
-  Service service(models, serving);
+  Service service(catalog, serving);
   const bool has_key = !http.access.api_key.empty();
   http.limits.body_bytes = kMaxBodyBytes;
   http.access.is_public = is_public;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <mutex>
-#include <span>
 #include <utility>
 
 #include "server/openai/catalog.h"
@@ -16,7 +15,7 @@ namespace rondo::server::openai {
 
 // All that the routes share.
 struct Service {
-  Service(std::span<const ListedModel> models, ServingOptions serving)
+  Service(const Catalog& models, ServingOptions serving)
       : options(std::move(serving)),
         catalog(models),
         metrics(catalog),
@@ -35,7 +34,7 @@ struct Service {
   }
 
   const ServingOptions options;
-  const Catalog catalog;
+  const Catalog& catalog;
   std::mutex large_body;
   Metrics metrics;
   Courier courier;

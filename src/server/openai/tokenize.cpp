@@ -7,6 +7,7 @@
 #include "server/openai/parameters.h"
 #include "server/openai/routes.h"
 #include "server/openai/unsupported.h"
+#include "text/utf8.h"
 
 namespace rondo::server::openai {
 
@@ -28,9 +29,10 @@ Response tokenize(Service& service, const Request& request, Fields& parameters) 
   std::string items;
   for (const int32_t token : tokens) {
     const std::string_view piece = tokenizer.bytes(token);
-    append_item(items, with_pieces ? fmt::format(R"({{"id":{},"piece":{}}})", token,
-                                                 is_utf8(piece) ? json_string(piece) : json_bytes(piece))
-                                   : std::to_string(token));
+    append_item(items, with_pieces
+                           ? fmt::format(R"({{"id":{},"piece":{}}})", token,
+                                         utf8::is_valid(piece) ? json_string(piece) : json_bytes(piece))
+                           : std::to_string(token));
   }
   return json_response(fmt::format(R"({{"tokens":[{}]}})", items));
 }

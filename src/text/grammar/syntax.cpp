@@ -14,7 +14,7 @@ namespace {
 
 class GbnfParser {
  public:
-  explicit GbnfParser(std::string_view text) : rest_(text) { take("\xEF\xBB\xBF"); }
+  explicit GbnfParser(std::string_view text) : rest_(utf8::without_mark(text)) {}
 
   Rules rules() {
     Rules rules;

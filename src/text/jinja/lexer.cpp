@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "text/jinja/text.h"
 #include "text/jinja/unicode.h"
+#include "text/utf8.h"
 
 namespace rondo::jinja {
 namespace {
@@ -17,7 +18,7 @@ constexpr std::string_view kSymbols[] = {"//", "**", "==", "!=", "<=", ">=", "+"
 
 // Every line ends in "\n" but the last, whose ending is dropped.
 std::string normalize(std::string_view source) {
-  if (source.starts_with("\xEF\xBB\xBF")) source.remove_prefix(3);
+  source = utf8::without_mark(source);
   std::string text;
   for (size_t at = 0; at < source.size(); ++at)
     if (source.substr(at, 2) != "\r\n") text += source[at] == '\r' ? '\n' : source[at];

@@ -4,6 +4,8 @@
 
 #include <array>
 
+#include "text/utf8.h"
+
 namespace rondo::jinja {
 namespace {
 
@@ -16,19 +18,19 @@ bool in_categories(char32_t character, utf8proc_category_t first, utf8proc_categ
 
 size_t next_character(std::string_view text, size_t at) {
   ++at;
-  while (at < text.size() && is_continuation(text[at])) ++at;
+  while (at < text.size() && utf8::continues(text[at])) ++at;
   return at;
 }
 
 size_t previous_character(std::string_view text, size_t at) {
   --at;
-  while (at > 0 && is_continuation(text[at])) --at;
+  while (at > 0 && utf8::continues(text[at])) --at;
   return at;
 }
 
 size_t count_characters(std::string_view text) {
   size_t count = text.empty() ? 0 : 1;
-  for (size_t at = 1; at < text.size(); ++at) count += is_continuation(text[at]) ? 0 : 1;
+  for (size_t at = 1; at < text.size(); ++at) count += utf8::continues(text[at]) ? 0 : 1;
   return count;
 }
 

@@ -6,8 +6,6 @@
 // Python counts characters where we store UTF-8. A malformed sequence counts as one character, and is kept.
 namespace rondo::jinja {
 
-inline bool is_continuation(char byte) { return (static_cast<unsigned char>(byte) & 0xC0) == 0x80; }
-
 // Byte offsets of the characters after and before the one at `at`.
 size_t next_character(std::string_view text, size_t at);
 size_t previous_character(std::string_view text, size_t at);

@@ -1,6 +1,7 @@
 // Calls that are a JSON object of a name and arguments: Hermes's, Granite 3's and Llama 3's.
 #include <fmt/core.h>
 
+#include "text/encodings.h"
 #include "text/grammar/gbnf.h"
 #include "text/reply/call_form.h"
 #include "text/reply/literal.h"
@@ -70,7 +71,7 @@ std::string json_call_rules(CallForm::Tools tools, std::string_view key) {
   SchemaBudget budget;
   for (size_t i = 0; i < tools.size(); ++i) {
     rules += fmt::format("tool{0} ::= {1} blank {2} \" \"? arguments{0}\n", i,
-                         gbnf_text(json_string(tools[i].name) + ','), key);
+                         gbnf_text(json_quoted(tools[i].name) + ','), key);
     rules += Signature(tools[i]).object_rules(fmt::format("arguments{}", i), budget);
   }
   return rules;
@@ -100,13 +101,13 @@ std::vector<std::string> llama_openers(CallForm::Tools tools) {
   std::vector<std::string> openers = {std::string(kLlamaFrame.opener)};
   for (const Tool& tool : tools) {
     for (const char* start : {R"({"name": )", R"({"name":)", R"({"type": "function", "name": )"})
-      openers.push_back(start + json_string(tool.name) + ',');
+      openers.push_back(start + json_quoted(tool.name) + ',');
   }
   return openers;
 }
 
 std::string json_call(const PastCall& call) {
-  return fmt::format(R"({{"name": {}, "arguments": {}}})", json_string(call.name), json_text(call.arguments));
+  return fmt::format(R"({{"name": {}, "arguments": {}}})", json_quoted(call.name), json_text(call.arguments));
 }
 
 std::string write_hermes(std::span<const PastCall> calls) {

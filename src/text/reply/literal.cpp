@@ -4,6 +4,8 @@
 
 #include <utility>
 
+#include "text/encodings.h"
+
 namespace rondo::reply {
 namespace {
 
@@ -28,23 +30,6 @@ Progress replace(Scanner& in, size_t bytes, std::string_view json) {
 }
 
 }  // namespace
-
-std::string json_escaped(std::string_view text) {
-  constexpr std::string_view kSpecial = "\"\\\n\r\t", kLetters = "\"\\nrt";
-  std::string escaped;
-  for (const char byte : text) {
-    if (const size_t special = kSpecial.find(byte); special != std::string_view::npos) {
-      escaped += {'\\', kLetters[special]};
-    } else if (static_cast<unsigned char>(byte) < ' ') {
-      escaped += fmt::format("\\u{:04x}", static_cast<int>(byte));
-    } else {
-      escaped += byte;
-    }
-  }
-  return escaped;
-}
-
-std::string json_string(std::string_view text) { return '"' + json_escaped(text) + '"'; }
 
 Progress LiteralReader::read(Scanner& in) {
   while (expecting_ != Expecting::Comma || !closers_.empty()) {

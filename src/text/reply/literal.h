@@ -8,10 +8,6 @@
 
 namespace rondo::reply {
 
-// `text` as it stands between the quotes of a JSON string.
-std::string json_escaped(std::string_view text);
-std::string json_string(std::string_view text);
-
 // Reads one value, in JSON or with Python's quotes and keywords, and emits it as arguments in JSON. What it
 // has emitted is always the start of a valid value, and valid JSON stays as it is.
 class LiteralReader {

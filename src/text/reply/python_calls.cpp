@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include "base/strings.h"
+#include "text/encodings.h"
 #include "text/grammar/gbnf.h"
 #include "text/jinja/printing.h"
 #include "text/reply/call_form.h"
@@ -44,7 +45,7 @@ class PythonCallReader : public CallReader {
     if (follows && !ahead.take(",")) return ahead.failure();
     const std::optional<std::string_view> keyword = ahead.take_through("=");
     if (!keyword || !is_parameter_name(trim(*keyword))) return ahead.failure();
-    in.emit(Kind::Arguments, fmt::format("{}{}: ", follows ? ", " : "", json_string(trim(*keyword))));
+    in.emit(Kind::Arguments, fmt::format("{}{}: ", follows ? ", " : "", json_quoted(trim(*keyword))));
     return go_past(in, ahead, Part::Literal);
   }
 

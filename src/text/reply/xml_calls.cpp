@@ -6,6 +6,7 @@
 #include <map>
 
 #include "base/strings.h"
+#include "text/encodings.h"
 #include "text/grammar/gbnf.h"
 #include "text/jinja/printing.h"
 #include "text/reply/call_form.h"
@@ -39,7 +40,7 @@ std::string bare_to_json(const Parameter& parameter, std::string_view text) {
     const auto is_it = [&](const jinja::Value& constant) { return json_text(constant) == json; };
     if (json[0] != '"' && (parameter.others || std::ranges::any_of(parameter.constants, is_it))) return json;
   }
-  return json_string(text);
+  return json_quoted(text);
 }
 
 class XmlCallReader : public CallReader {
@@ -83,7 +84,7 @@ class XmlCallReader : public CallReader {
     if (!key || ahead.starved() || !is_parameter_name(*key)) return ahead.failure();
     parameter_ = &find_parameter(*key);
     in.emit(Kind::Arguments,
-            fmt::format("{}{}: ", part_ == Part::NextArgument ? ", " : "", json_string(*key)));
+            fmt::format("{}{}: ", part_ == Part::NextArgument ? ", " : "", json_quoted(*key)));
     if (parameter_ != &unlisted_ && !is_bare(*parameter_, tool_->strict))
       return go_past(in, ahead, Part::Literal);
     streams_ = is_always_string(*parameter_);

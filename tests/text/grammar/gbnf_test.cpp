@@ -6,6 +6,7 @@
 
 #include "support/error_of.h"
 #include "support/mutations.h"
+#include "support/repeated.h"
 #include "text/grammar/limits.h"
 #include "text/grammar/small_vocabulary.h"
 
@@ -13,12 +14,6 @@ namespace rondo::test {
 namespace {
 
 using testing::HasSubstr;
-
-std::string repeated(std::string_view text, size_t times) {
-  std::string all;
-  for (size_t i = 0; i < times; ++i) all += text;
-  return all;
-}
 
 class Gbnf : public testing::Test, public SmallVocabulary {
  protected:

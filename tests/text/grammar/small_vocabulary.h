@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "text/encodings.h"
 #include "text/grammar/grammar.h"
 #include "text/spelling.h"
 
@@ -75,9 +76,7 @@ class SmallVocabulary {
     const auto add = [&](std::string_view bytes, size_t token) {
       std::string spelling;
       append_byte_level(spelling, bytes);
-      entries += entries.empty() ? "\"" : ", \"";
-      for (const char c : spelling) entries += c == '"' || c == '\\' ? std::string{'\\', c} : std::string{c};
-      entries += fmt::format("\": {}", token);
+      entries += fmt::format("{}{}: {}", entries.empty() ? "" : ", ", json_quoted(spelling), token);
     };
     for (int byte = 0; byte < 256; ++byte) add(std::string(1, static_cast<char>(byte)), byte);
     for (size_t i = 0; i < words.size(); ++i) add(words[i], kFirstWord + i);

@@ -41,8 +41,8 @@ std::string Decimal::text() const {
 
 Decimal Decimal::next_double() const {
   const std::string spelling = text();
-  double value =
-      0;  // And so it stays if this is too small for a double. JSON's reader refuses what is too large.
+  // It stays zero if this is too small for a double. JSON's reader refuses what is too large.
+  double value = 0;
   std::from_chars(spelling.data(), spelling.data() + spelling.size(), value);
   return parse(fmt::format("{}", std::nextafter(value, DBL_MAX)));
 }

@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "io/json.h"
+#include "text/encodings.h"
 #include "text/grammar/limits.h"
 #include "text/grammar/schema/decimal.h"
 
@@ -89,19 +90,17 @@ std::string JsonValue::canonical() const {
     case Kind::Number:
       return Decimal::parse(text).text();
     case Kind::String:
-      return json_string(text);
+      return json_quoted(text);
     case Kind::Array:
       for (const JsonValue& item : items) inside += item.canonical() + ',';
       return '[' + inside + ']';
     case Kind::Object:
       for (const auto& [name, place] : members)
-        inside += json_string(name) + ':' + items[place].canonical() + ',';
+        inside += json_quoted(name) + ':' + items[place].canonical() + ',';
       return '{' + inside + '}';
     default:
       return text;
   }
 }
-
-std::string json_string(std::string_view text) { return nlohmann::json(text).dump(); }
 
 }  // namespace rondo::grammar

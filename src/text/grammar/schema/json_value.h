@@ -27,7 +27,4 @@ struct JsonValue {
   std::map<std::string, size_t, std::less<>> members;  // Places in `items`.
 };
 
-// With quotes, and only the escapes that JSON requires.
-std::string json_string(std::string_view text);
-
 }  // namespace rondo::grammar

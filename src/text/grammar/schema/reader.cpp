@@ -3,6 +3,7 @@
 #include <span>
 #include <utility>
 
+#include "text/encodings.h"
 #include "text/grammar/schema/pattern.h"
 #include "text/grammar/schema/schema.h"
 
@@ -23,15 +24,12 @@ const std::map<std::string_view, uint8_t> kTypeNames = {
 // A step of a JSON pointer in a URI's fragment, without its escapes.
 std::string pointer_step(std::string_view text) {
   std::string step;
-  for (size_t at = 0; at < text.size(); ++at) {
-    uint8_t byte = text[at];
-    const char* digits = text.data() + at + 1;
-    if (byte == '%' && at + 2 < text.size() && std::from_chars(digits, digits + 2, byte, 16).ptr != digits) {
-      at += 2;
-    } else if (text.substr(at, 2) == "~0" || text.substr(at, 2) == "~1") {
-      byte = text[++at] == '0' ? '~' : '/';
-    }
-    step += static_cast<char>(byte);
+  const std::string decoded = percent_decoded(text);
+  for (size_t at = 0; at < decoded.size(); ++at) {
+    char byte = decoded[at];
+    if (byte == '~' && (decoded[at + 1] == '0' || decoded[at + 1] == '1'))
+      byte = decoded[++at] == '0' ? '~' : '/';
+    step += byte;
   }
   return step;
 }

@@ -1,7 +1,7 @@
 #include "text/grammar/schema/rule_writer.h"
 
+#include "text/encodings.h"
 #include "text/grammar/gbnf.h"
-#include "text/grammar/schema/json_value.h"
 
 namespace rondo::grammar {
 namespace {
@@ -47,8 +47,8 @@ std::string RuleWriter::escaped_character(const RangeSet& characters) {
   std::map<std::string, std::string> endings;  // The last characters of escapes, by those before.
   for (char c = 0; c <= '\\'; ++c) {
     if (!characters.contains(c) || bare.contains(c)) continue;
-    const std::string quoted = json_string({&c, 1});
-    endings[quoted.substr(1, quoted.size() - 3)] += quoted[quoted.size() - 2];
+    const std::string escape = json_escaped({&c, 1});
+    endings[escape.substr(0, escape.size() - 1)] += escape.back();
   }
   std::string body = gbnf_class(bare);
   for (const auto& [start, last] : endings) {

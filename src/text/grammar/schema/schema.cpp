@@ -25,7 +25,7 @@ struct Validator {
       case JsonValue::Kind::Number:
         return schema->number.admits(Decimal::parse(value.text), regulars);
       case JsonValue::Kind::String:
-        return is_within(utf8::decode(value.text).size(), schema->length) &&
+        return is_within(utf8::count(value.text), schema->length) &&
                regulars.matches(schema->pattern, value.text);
       case JsonValue::Kind::Array:
         return array(*schema, value);

@@ -2,6 +2,7 @@
 #include <functional>
 #include <utility>
 
+#include "text/encodings.h"
 #include "text/grammar/gbnf.h"
 #include "text/grammar/grammar.h"
 #include "text/grammar/schema/rule_writer.h"
@@ -80,14 +81,14 @@ class Translator {
   }
 
   static std::string key(std::string_view name) {
-    return fmt::format("{} {} ", gbnf_text(json_string(name)), kColon);
+    return fmt::format("{} {} ", gbnf_text(json_quoted(name)), kColon);
   }
 
   std::string constant(const JsonValue& json) {
     budget_.charge(1 + (json.text.size() + json.key.size()) / 4);
     const bool is_object = json.kind == JsonValue::Kind::Object;
     if (!is_object && json.kind != JsonValue::Kind::Array) {
-      return gbnf_text(json.kind == JsonValue::Kind::String ? json_string(json.text) : json.text);
+      return gbnf_text(json.kind == JsonValue::Kind::String ? json_quoted(json.text) : json.text);
     }
     std::string inside;
     for (const JsonValue& item : json.items) {
