@@ -1,20 +1,13 @@
 #include "gpu/executable.h"
 
-#include <algorithm>
 #include <cstring>
 #include <span>
 
-#include "base/arithmetic.h"
-#include "base/fail.h"
-#include "gpu/grid.h"
+#include "gpu/recorded_submissions.h"
+#include "gpu/submissions.h"
 
 namespace rondo::gpu {
 namespace {
-
-constexpr int64_t kMaxRepeatsPerSubmission = 256;
-// Starting a recording costs as much as a few small dispatches, so a short plan is also recorded several
-// times over, up to this length.
-constexpr int64_t kUnrolledDispatches = 96;
 
 class DeviceWorkspace final : public Workspace {
  public:
@@ -62,7 +55,7 @@ class RecordedPlan final : public Executable {
       : driver_(&resources.driver),
         cache_(&resources.kernels),
         submissions_(plan.submissions),
-        max_submission_seconds_(resources.target.max_submission_seconds),
+        most_repeats_(most_repeats(plan.submissions, resources.target.max_submission_seconds)),
         bindings_(std::move(bindings)),
         workspace_(resources.driver, resources.allocator) {
     generate_dispatches(resources, plan);
@@ -70,35 +63,20 @@ class RecordedPlan final : public Executable {
   }
 
   void finish() override {
-    if (finished_) return;
+    if (recorded_) return;
     kernels_ = cache_->load(launches_);
     for (size_t i = 0; i < dispatches_.size(); ++i) dispatches_[i].kernel = kernels_[i].get();
-    recordings_.clear();  // Those of an attempt that failed.
-    for (const Submission& submission : submissions_) record(submission);
-    if (submissions_.size() == 1) {
-      const double fitting = max_submission_seconds_ / submissions_[0].seconds;
-      most_repeats_ = static_cast<int64_t>(std::clamp<double>(fitting, 1, kMaxRepeatsPerSubmission));
-      if (may_follow_itself_ && !dispatches_.empty())
-        unrolling_ = std::clamp<int64_t>(kUnrolledDispatches / dispatches(), 1, most_repeats_);
-      most_repeats_ -= most_repeats_ % unrolling_;
-    }
+    std::vector<std::vector<Dispatch>> submissions;
+    submissions.reserve(submissions_.size());
+    for (const Submission& submission : submissions_) submissions.push_back(dispatches_of(submission));
+    recorded_ =
+        std::make_unique<RecordedSubmissions>(*driver_, submissions, most_repeats_, may_follow_itself_);
     launches_ = std::vector<Launch>();
-    finished_ = true;
   }
 
   void run(int64_t repeats) override {
     finish();
-    if (submissions_.size() == 1) {
-      for (int64_t done = 0; done < repeats; done += most_repeats_)
-        submit_repeats(std::min(repeats - done, most_repeats_));
-      return;
-    }
-    for (int64_t done = 0; done < repeats; ++done) {
-      for (const auto& recording : recordings_) {
-        const Recording* const one = recording.get();
-        driver_->submit({&one, 1});
-      }
-    }
+    recorded_->run(repeats);
   }
 
   std::vector<double> profile() override {
@@ -125,8 +103,7 @@ class RecordedPlan final : public Executable {
     for (const Step& step : plan.steps) {
       first_dispatch_.push_back(launches_.size());
       for (Launch& launch : generate(context, step)) {
-        const bool barrier =
-            step.barrier || launch.uses_workspace || launches_.size() > first_dispatch_.back();
+        const bool barrier = needs_barrier(step, launch, launches_.size() - first_dispatch_.back());
         dispatches_.push_back(
             {.arguments = launch.arguments, .barrier = barrier, .bindings = launch.bindings});
         take_share(dispatches_.back(), launch.workgroups);
@@ -137,54 +114,24 @@ class RecordedPlan final : public Executable {
     may_follow_itself_ = context.may_follow_itself();
   }
 
-  void record(const Submission& submission) {
+  std::vector<Dispatch> dispatches_of(const Submission& submission) const {
     const auto first = dispatches_.begin() + static_cast<ptrdiff_t>(first_dispatch_[submission.first_step]);
     const auto end = dispatches_.begin() + static_cast<ptrdiff_t>(first_dispatch_[submission.end_step]);
-    std::vector<Dispatch> dispatches(first, end);
-    if (submission.parts > 1) {
-      // A step's first dispatch does nearly all of its work. Any others follow its last part.
-      if (submission.part + 1 < submission.parts) dispatches.resize(1);
-      take_share(dispatches[0], dispatches[0].arguments[1], submission.part, submission.parts);
-    }
-    recordings_.push_back(driver_->record(dispatches));
-  }
-
-  std::unique_ptr<Recording> record_unrolled() {
-    std::vector<Dispatch> all;
-    for (int64_t i = 0; i < unrolling_; ++i) {
-      all.insert(all.end(), dispatches_.begin(), dispatches_.end());
-      all[i * dispatches()].barrier = true;
-    }
-    return driver_->record(all);
-  }
-
-  void submit_repeats(int64_t repeats) {
-    const int64_t whole = unrolling_ > 1 ? repeats / unrolling_ : 0;
-    if (whole > 0 && !unrolled_) unrolled_ = record_unrolled();
-    queued_.assign(whole, unrolled_.get());
-    queued_.insert(queued_.end(), repeats - whole * unrolling_, recordings_[0].get());
-    driver_->submit(queued_);
+    return part_of(submission, std::vector(first, end));
   }
 
   Driver* driver_;
   KernelCache* cache_;
   std::vector<Submission> submissions_;
-  double max_submission_seconds_;
+  int64_t most_repeats_;
+  bool may_follow_itself_ = false;
   std::vector<Binding> bindings_;
   DeviceWorkspace workspace_;
   std::vector<Launch> launches_;  // Until it is finished.
-  bool finished_ = false;
   std::vector<std::shared_ptr<const Kernel>> kernels_;
   std::vector<Dispatch> dispatches_;
-  std::vector<size_t> first_dispatch_;  // For each step, and one more for the end.
-  std::vector<std::unique_ptr<Recording>> recordings_;
-
-  // For the repeats of a plan that is one submission.
-  bool may_follow_itself_ = false;
-  int64_t most_repeats_ = 1;  // That are submitted together.
-  int64_t unrolling_ = 1;
-  std::unique_ptr<Recording> unrolled_;  // Of that many runs, once they are asked for.
-  std::vector<const Recording*> queued_;
+  std::vector<size_t> first_dispatch_;             // For each step, and one more for the end.
+  std::unique_ptr<RecordedSubmissions> recorded_;  // Once it is finished.
 };
 
 }  // namespace

@@ -8,7 +8,7 @@
 #include "base/arithmetic.h"
 #include "base/fail.h"
 #include "gpu/generator/launch.h"
-#include "gpu/grid.h"
+#include "gpu/submissions.h"
 #include "graph/calls/fft.h"
 #include "graph/calls/nearest.h"
 #include "graph/calls/sphere.h"
@@ -17,7 +17,6 @@ namespace rondo::saved {
 namespace {
 
 constexpr int64_t kSharedHeapBytes = 128 * kMiB;
-constexpr double kMostRepeats = 256;
 
 using Words = std::vector<uint32_t>;
 
@@ -244,12 +243,11 @@ class DispatchWriter {
   }
 
   DispatchEntry dispatch_entry(const gpu::Launch& launch, const gpu::Launch& twin, bool barrier) {
-    DispatchEntry dispatch = {.kernel = kernel_of(launch),
-                              .barrier = barrier || launch.uses_workspace,
-                              .arguments = launch.arguments};
+    DispatchEntry dispatch = {.kernel = kernel_of(launch), .barrier = barrier, .arguments = launch.arguments};
     if (target_->capabilities.has_pointers()) find_addresses(dispatch, twin.arguments);
     for (const auto& [address, bytes] : launch.bindings)
       dispatch.bindings.push_back({gpu::heap_of(address) - 1, static_cast<uint32_t>(address), bytes});
+    gpu::take_share(dispatch, launch.workgroups);
     return dispatch;
   }
 
@@ -258,15 +256,11 @@ class DispatchWriter {
     for (int step = submission.first_step; step < submission.end_step; ++step) {
       const std::vector<gpu::Launch>& launches = first_.plans[program].steps[step];
       for (size_t i = 0; i < launches.size(); ++i) {
-        // A step's first dispatch does nearly all of its work. Any others follow its last part.
-        if (i > 0 && submission.part + 1 < submission.parts) break;
-        const bool barrier = i > 0 || programs_[program].plan.steps[step].barrier;
+        const bool barrier = gpu::needs_barrier(programs_[program].plan.steps[step], launches[i], i);
         dispatches.push_back(dispatch_entry(launches[i], twin_.plans[program].steps[step][i], barrier));
-        gpu::take_share(dispatches.back(), launches[i].workgroups, i == 0 ? submission.part : 0,
-                        i == 0 ? submission.parts : 1);
       }
     }
-    return dispatches;
+    return gpu::part_of(submission, std::move(dispatches));
   }
 
   PlanEntry plan_entry(size_t program) {
@@ -274,10 +268,7 @@ class DispatchWriter {
     PlanEntry plan = {.serial = !first_.plans[program].may_follow_itself};
     for (const Submission& submission : submissions)
       plan.submissions.push_back(submission_entry(program, submission));
-    if (submissions.size() == 1) {
-      const double fitting = target_->planning.max_submission_seconds / submissions[0].seconds;
-      plan.repeats = static_cast<int64_t>(std::clamp(fitting, 1.0, kMostRepeats));
-    }
+    plan.repeats = gpu::most_repeats(submissions, target_->planning.max_submission_seconds);
     return plan;
   }
 

@@ -1,19 +1,14 @@
-#include <algorithm>
 #include <cstring>
 #include <utility>
 
 #include "base/parallel.h"
 #include "gpu/backend.h"
 #include "gpu/memory.h"
+#include "gpu/recorded_submissions.h"
 #include "saved/runner.h"
 
 namespace rondo::saved {
 namespace {
-
-// Starting a recording costs as much as a few small dispatches, so a short plan is also recorded several
-// times over, up to this length.
-constexpr int64_t kChainedDispatches = 96;
-constexpr int64_t kMostRunsQueued = 256;
 
 class GpuRunner final : public Runner {
  public:
@@ -34,28 +29,9 @@ class GpuRunner final : public Runner {
 
   std::shared_ptr<Buffer> buffer(size_t number) override { return buffers_[number]; }
 
-  void run(size_t program, int64_t repeats) override {
-    const Recorded& plan = plans_[program];
-    while (repeats > 0) {
-      const int64_t count = std::min(repeats, plan.repeats);
-      const int64_t chains = plan.chain != nullptr ? count / plan.chained : 0;
-      for (const auto& submission : plan.submissions) {
-        queued_.assign(chains, plan.chain.get());
-        queued_.insert(queued_.end(), count - chains * plan.chained, submission.get());
-        driver_->submit(queued_);
-      }
-      repeats -= count;
-    }
-  }
+  void run(size_t program, int64_t repeats) override { plans_[program].run(repeats); }
 
  private:
-  struct Recorded {
-    std::vector<std::unique_ptr<gpu::Recording>> submissions;
-    int64_t repeats = 1;  // Above 1 only with one submission.
-    int64_t chained = 1;
-    std::unique_ptr<gpu::Recording> chain;  // Of that many runs.
-  };
-
   uint64_t heap_address(size_t heap) const { return heaps_[heap]->address(); }
 
   void relocate(std::span<std::byte> words, const std::vector<Relocation>& addresses) const {
@@ -89,35 +65,20 @@ class GpuRunner final : public Runner {
     return dispatch;
   }
 
-  Recorded record(const PlanEntry& plan) const {
-    Recorded recorded;
-    std::vector<gpu::Dispatch> dispatches;
-    for (const std::vector<DispatchEntry>& submission : plan.submissions) {
-      dispatches.clear();
-      for (const DispatchEntry& entry : submission) dispatches.push_back(dispatch_of(entry));
-      recorded.submissions.push_back(driver_->record(dispatches));
+  gpu::RecordedSubmissions record(const PlanEntry& plan) const {
+    std::vector<std::vector<gpu::Dispatch>> submissions;
+    for (const std::vector<DispatchEntry>& entries : plan.submissions) {
+      std::vector<gpu::Dispatch>& dispatches = submissions.emplace_back();
+      for (const DispatchEntry& entry : entries) dispatches.push_back(dispatch_of(entry));
     }
-    if (plan.submissions.size() != 1) return recorded;
-    recorded.repeats = std::min(plan.repeats, kMostRunsQueued);
-    if (plan.serial || dispatches.empty()) return recorded;
-    recorded.chained = std::clamp<int64_t>(kChainedDispatches / std::ssize(dispatches), 1, recorded.repeats);
-    if (recorded.chained == 1) return recorded;
-
-    recorded.repeats -= recorded.repeats % recorded.chained;
-    dispatches[0].barrier = true;
-    std::vector<gpu::Dispatch> chain;
-    for (int64_t i = 0; i < recorded.chained; ++i)
-      chain.insert(chain.end(), dispatches.begin(), dispatches.end());
-    recorded.chain = driver_->record(chain);
-    return recorded;
+    return {*driver_, submissions, plan.repeats, !plan.serial};
   }
 
   Device device_;
   gpu::Driver* driver_;
   std::vector<std::shared_ptr<Buffer>> heaps_, buffers_;
   std::vector<std::unique_ptr<gpu::Kernel>> kernels_;
-  std::vector<Recorded> plans_;
-  std::vector<const gpu::Recording*> queued_;
+  std::vector<gpu::RecordedSubmissions> plans_;
 };
 
 }  // namespace

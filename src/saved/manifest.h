@@ -12,7 +12,7 @@
 #include "rondo/shape.h"
 #include "saved/container.h"
 
-// What a file says, as docs/saved-programs.md defines it. Files of this version must load in every later
+// What a file says, as docs/saved-format.md defines it. Files of this version must load in every later
 // release, so no field here may change its meaning.
 namespace rondo::saved {
 
