@@ -44,7 +44,8 @@ DistanceBounds::DistanceBounds(const Tensor& queries, const Tensor& entries, Met
     Tensor directions = x * (kDirectionLength / lengths).unsqueeze(1);
     if (halves) directions = directions.to(DType::F16);
     if (halves && width % 8 != 0) directions = pad(directions, 1, 0, 8 - width % 8);
-    return Side{directions, metric == Metric::Cosine ? full_like(lengths, factor) : lengths * factor,
+    const Tensor sizes = metric == Metric::Cosine ? where(isfinite(lengths), 1, lengths) : lengths;
+    return Side{directions, sizes * factor,
                 metric == Metric::L2 ? squares * (1 - slack) : full_like(lengths, term)};
   };
   queries_ = side(queries, (metric == Metric::L2 ? -2 : -1) / product_unit,

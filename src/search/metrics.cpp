@@ -64,7 +64,10 @@ Tensor squared_lengths(const Tensor& x) { return sum(x * x, -1); }
 
 Tensor unit_rows(const Tensor& x) {
   const Tensor wide = x.to(DType::F32);
-  return wide / maximum(vector_norm(wide, 2, {-1}, true), kLeastLength);
+  // Squares overflow beyond a length of 2^64, so a row that comes near it is first scaled down, exactly.
+  const Tensor is_long = squared_lengths(wide.detach()).unsqueeze(-1) > 0x1p120;
+  const Tensor safe = where(is_long, wide * 0x1p-81, wide);
+  return safe / maximum(vector_norm(safe, 2, {-1}, true), kLeastLength);
 }
 
 Tensor paired_distances(const Tensor& a, const Tensor& b, Metric metric) {

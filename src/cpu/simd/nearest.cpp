@@ -74,6 +74,25 @@ struct FloatSums {
   }
 };
 
+// For vectors so long that their squares may overflow a float.
+constexpr float kLongLength = 0x1p60F;
+
+HWY_NOINLINE float long_cosine_distance(const Word* query, const Word* entry, int64_t width) {
+  double product = 0, query_squares = 0, entry_squares = 0;
+  for (int64_t i = 0; i < width; ++i) {
+    float q, e;
+    std::memcpy(&q, query + i, sizeof q);
+    std::memcpy(&e, entry + i, sizeof e);
+    product += double{q} * e;
+    query_squares += double{q} * q;
+    entry_squares += double{e} * e;
+  }
+  const auto length = [](double squares) {
+    return std::fmax(std::sqrt(squares), double{search::kLeastLength});
+  };
+  return static_cast<float>(1 - product / (length(query_squares) * length(entry_squares)));
+}
+
 template <Metric kMetric>
 void measure_floats(const Word* query, const Word* entries, int64_t rows, int64_t width, Word* keys) {
   FloatSums<kMetric> own;
@@ -85,6 +104,13 @@ void measure_floats(const Word* query, const Word* entries, int64_t rows, int64_
     four.add_to(sums, query, width);
     float distances[4];
     StoreU(sums.distances(query_length), kFour, distances);
+    if constexpr (kMetric == Metric::Cosine) {
+      float longer[4];
+      StoreU(Max(query_length, sums.lengths()), kFour, longer);
+      for (int i = 0; i < 4; ++i) {
+        if (longer[i] > kLongLength) distances[i] = long_cosine_distance(query, four.from[i], width);
+      }
+    }
     RONDO_UNROLL
     for (int i = 0; i < 4; ++i) std::memcpy(keys + four.row[i], distances + i, sizeof(Word));
   }

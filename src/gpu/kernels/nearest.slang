@@ -18,6 +18,8 @@ static const uint kTeams = kThreads / kTeam;
 static const uint kStep = kTeams * kTeamRows;
 static const uint kNoRow = 0xFFFFFFFF;
 static const float kLeastLength = 1e-12;  // As in rondo/metric.h.
+static const float kLongLength = 1e18;    // The squares of a longer vector may overflow.
+static const uint kTooLong = 0xFFFFFFFF;  // No distance has this key.
 
 float add_products(float4 a, float4 b, float sum) {
   return fma(a.w, b.w, fma(a.z, b.z, fma(a.y, b.y, fma(a.x, b.x, sum))));
@@ -43,9 +45,31 @@ struct Distance {
   uint key(float query_length, uint thread) {
     if (kBy == Metric.Hamming) return team_reduce<kTeam>(Reduction.SumInt, bits, thread);
     let total = team_sum<kTeam>(sum, thread);
-    if (kBy == Metric.Cosine) return key_of(1 - total / query_length / length(thread));
-    return key_of(kBy == Metric.Dot ? -total : total);
+    if (kBy != Metric.Cosine) return key_of(kBy == Metric.Dot ? -total : total);
+    let entry_length = length(thread);
+    return max(query_length, entry_length) > kLongLength ? kTooLong : key_of(1 - total / query_length / entry_length);
   }
+}
+
+// A power of two that keeps the row's squares finite, and its length above kLeastLength.
+float safe_scale(WordRows rows, uint row) {
+  uint largest = 0;
+  [loop] for (uint column = 0; column < rows.width; column++) largest = max(largest, rows.word(row, column) & 0x7FFFFFFF);
+  return asfloat(largest) > 0x1p44 ? 0x1p-81 : 1;
+}
+
+// By one thread, since such vectors are rare.
+float long_cosine_distance(WordRows queries, uint query, WordRows entries, uint entry) {
+  let scales = float2(safe_scale(queries, query), safe_scale(entries, entry));
+  float product = 0;
+  float2 squares = 0;
+  [loop] for (uint column = 0; column < entries.width; column++) {
+    let pair = asfloat(uint2(queries.word(query, column), entries.word(entry, column))) * scales;
+    product = fma(pair.x, pair.y, product);
+    squares = fma(pair, pair, squares);
+  }
+  let lengths = max(sqrt(squares), kLeastLength);
+  return 1 - product / lengths.x / lengths.y;
 }
 
 // The entries of a scan, by their places in it.
@@ -139,6 +163,11 @@ public struct Search {
     [ForceUnroll] for (uint i = 0; i < kTeamRows; i++) {
       let key = distances[i].key(query_length, thread);
       if (thread % kTeam == i) mine = Item(key, rows[i]);
+    }
+    if (kBy == Metric.Cosine) {
+      if (mine.label != kNoRow && mine.key == kTooLong) {
+        mine.key = key_of(long_cosine_distance(queries, query, entries, mine.label));
+      }
     }
     if (mine.label != kNoRow && mine.key <= best.last.key) {
       mine.label = from.label(mine.label);

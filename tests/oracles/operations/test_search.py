@@ -110,6 +110,30 @@ def test_a_vector_of_zeros_has_a_cosine_of_zero():
     assert_close(search.topk(x, x, 2, "cosine").distances, [[1.0, 1.0], [0.0, 1.0]])
 
 
+def of_any_length(count, width):
+    """Vectors from ordinary ones up to those whose lengths float32 cannot hold."""
+    x = normal(count, width)
+    scales = np.resize(np.float32([1, 3e38, 1e17, 2e19, 1e-6, 1e30, 5e17]), (count, 1))
+    return x / abs(x).max(1, keepdims=True) * scales
+
+
+def test_a_cosine_is_right_where_squares_overflow(device):
+    q, e = of_any_length(4, 9), of_any_length(40, 9)
+    expected = on_host(q, e, "cosine")
+    queries, entries = rondo.tensor(q), rondo.tensor(e)
+    assert_close(search.distances(queries, entries, "cosine"), expected)
+    found = search.topk(queries, entries, 40, "cosine")
+    assert_close(found.indices, expected.argsort())
+    assert_close(found.distances, np.sort(expected))
+
+
+def test_bounds_and_an_index_lose_no_vector_whose_squares_overflow():
+    q, e = of_any_length(130, 65), of_any_length(4099, 65)
+    nearest = on_host(q, e, "cosine").argsort()[:, :3]
+    assert_close(search.topk(rondo.tensor(q), rondo.tensor(e), 3, "cosine").indices, nearest)
+    assert_close(filled(e, 4, "cosine").search(rondo.tensor(q[:7]), 3, 4).indices, nearest[:7])
+
+
 @pytest.mark.parametrize("dtype", [rondo.float16, rondo.bfloat16])
 @pytest.mark.parametrize("metric", FLOAT_METRICS)
 def test_sixteen_bits_and_autocast_are_computed_in_float32(metric, dtype):
