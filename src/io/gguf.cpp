@@ -7,6 +7,7 @@
 #include "base/fail.h"
 #include "base/system.h"
 #include "io/gguf_types.h"
+#include "io/packed_weights.h"
 
 namespace rondo::io {
 namespace {
@@ -19,10 +20,11 @@ constexpr uint32_t kMaxGgufRank = 4;
 std::string supported_weight_types() {
   std::string names;
   for (const gguf::TensorType& known : gguf::kTensorTypes) {
-    if (known.type && (is_float(*known.type) || is_quantized(*known.type)))
+    if (known.type ? is_float(*known.type) || is_quantized(*known.type)
+                   : find_packed_format(known.name) != nullptr)
       names += fmt::format("{}{}", names.empty() ? "" : ", ", known.name);
   }
-  return names + " or I2_S";
+  return names;
 }
 
 }  // namespace
@@ -137,9 +139,10 @@ class GgufReader {
     const auto* known = std::find_if(gguf::kTensorTypes.begin(), gguf::kTensorTypes.end(),
                                      [&](const gguf::TensorType& type) { return type.code == code; });
     const bool is_known = known != gguf::kTensorTypes.end();
-    if (is_known && (known->type || code == gguf::kI2S)) {
+    const PackedFormat* packed = is_known ? find_packed_format(known->name) : nullptr;
+    if (is_known && (known->type || packed != nullptr)) {
       entries.push_back(
-          {std::string(name), known->type.value_or(DType::U8), std::move(shape), offset, code == gguf::kI2S});
+          {std::string(name), known->type.value_or(DType::U8), std::move(shape), offset, packed});
     } else if (!unsupported) {
       unsupported =
           fmt::format("{}: tensor '{}' has the unsupported type {}; weights can be {}", file.path(), name,

@@ -34,21 +34,20 @@ constexpr auto kTypes = std::to_array<TypeTraits>({{"u8", 1},
                                                    {"i64", 8},
                                                    {"f64", 8}});
 
-constexpr uint32_t kI2S = 36;  // Only Microsoft's BitNet fork of llama.cpp writes it.
-
 struct TensorType {
   uint32_t code;
   std::string_view name;
   std::optional<DType> type = find_dtype(name);  // If Rondo has one of that name.
 };
 
+// Only Microsoft's BitNet fork of llama.cpp writes I2_S.
 inline const auto kTensorTypes = std::to_array<TensorType>({
-    {0, "F32"},     {1, "F16"},     {2, "Q4_0"},     {3, "Q4_1"},    {6, "Q5_0"},     {7, "Q5_1"},
-    {8, "Q8_0"},    {9, "Q8_1"},    {10, "Q2_K"},    {11, "Q3_K"},   {12, "Q4_K"},    {13, "Q5_K"},
-    {14, "Q6_K"},   {15, "Q8_K"},   {16, "IQ2_XXS"}, {17, "IQ2_XS"}, {18, "IQ3_XXS"}, {19, "IQ1_S"},
-    {20, "IQ4_NL"}, {21, "IQ3_S"},  {22, "IQ2_S"},   {23, "IQ4_XS"}, {24, "I8"},      {25, "I16"},
-    {26, "I32"},    {27, "I64"},    {28, "F64"},     {29, "IQ1_M"},  {30, "BF16"},    {34, "TQ1_0"},
-    {35, "TQ2_0"},  {kI2S, "I2_S"}, {39, "MXFP4"},   {40, "NVFP4"},  {41, "Q1_0"},
+    {0, "F32"},     {1, "F16"},    {2, "Q4_0"},     {3, "Q4_1"},    {6, "Q5_0"},     {7, "Q5_1"},
+    {8, "Q8_0"},    {9, "Q8_1"},   {10, "Q2_K"},    {11, "Q3_K"},   {12, "Q4_K"},    {13, "Q5_K"},
+    {14, "Q6_K"},   {15, "Q8_K"},  {16, "IQ2_XXS"}, {17, "IQ2_XS"}, {18, "IQ3_XXS"}, {19, "IQ1_S"},
+    {20, "IQ4_NL"}, {21, "IQ3_S"}, {22, "IQ2_S"},   {23, "IQ4_XS"}, {24, "I8"},      {25, "I16"},
+    {26, "I32"},    {27, "I64"},   {28, "F64"},     {29, "IQ1_M"},  {30, "BF16"},    {34, "TQ1_0"},
+    {35, "TQ2_0"},  {36, "I2_S"},  {39, "MXFP4"},   {40, "NVFP4"},  {41, "Q1_0"},
 });
 
 // Element `index` of an unaligned array.

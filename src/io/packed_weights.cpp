@@ -1,5 +1,6 @@
 #include "io/packed_weights.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstring>
@@ -64,7 +65,13 @@ StoredTensor ternary(StoredTensor tensor, float scale, Codes codes) {
   return tensor;
 }
 
-}  // namespace
+// I2_S, the type of Microsoft's BitNet files, has two bits for each weight, and then the scale.
+int64_t i2_s_bytes(const std::string& name, const Shape& shape) {
+  if (shape.size() < 2 || numel(shape) % 128 != 0)
+    fail("tensor '{}' has the shape {}, which is no matrix of whole I2_S blocks of 128", name,
+         to_string(shape));
+  return numel(shape) / 4 + 32;
+}
 
 // Runs of 128 weights take 32 bytes, highest bits first, and need not end where rows do.
 StoredTensor packed_i2_s(std::string name, Shape shape, std::span<const std::byte> bytes) {
@@ -75,6 +82,17 @@ StoredTensor packed_i2_s(std::string name, Shape shape, std::span<const std::byt
     const int64_t at = row * per_row + i;
     return bit_pairs(&bytes[at / 4 * 32], 6 - at % 4 * 2);
   });
+}
+
+constexpr auto kPackedFormats = std::to_array<PackedFormat>({
+    {"I2_S", i2_s_bytes, packed_i2_s},
+});
+
+}  // namespace
+
+const PackedFormat* find_packed_format(std::string_view name) {
+  const auto* found = std::ranges::find(kPackedFormats, name, &PackedFormat::name);
+  return found != kPackedFormats.end() ? found : nullptr;
 }
 
 // A byte holds one weight from each quarter of the rows, lowest bits first.

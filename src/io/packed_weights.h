@@ -8,12 +8,16 @@
 // Ternary weights become TQ2_0, or Q4_0 where 256 does not divide a row. Their scale is rounded to f16.
 namespace rondo::io {
 
-// The size of `count` weights in I2_S, the type of Microsoft's BitNet files: two bits for each, and then the
-// scale.
-constexpr int64_t i2_s_bytes(int64_t count) { return count / 4 + 32; }
+// A GGUF type that is converted as it loads, so that no back end needs to know it.
+struct PackedFormat {
+  std::string_view name;  // As in gguf_types.h.
+  // A tensor's size in the file, at most 8 bytes for each weight. Throws for a shape that it cannot have.
+  int64_t (*byte_size)(const std::string& name, const Shape& shape);
+  StoredTensor (*unpacked)(std::string name, Shape shape, std::span<const std::byte> bytes);
+};
 
-// `bytes` are all of the tensor, whose size 128 must divide.
-StoredTensor packed_i2_s(std::string name, Shape shape, std::span<const std::byte> bytes);
+// Null if there is none of that name.
+const PackedFormat* find_packed_format(std::string_view name);
 
 // Hugging Face's BitNet: u8 [out / 4, in] gives [out, in]. The weights are -scale, 0 and scale.
 StoredTensor packed_bitnet(const StoredTensor& packed, float scale);

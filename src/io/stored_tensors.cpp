@@ -14,30 +14,38 @@ namespace {
 // Beyond any disk, and small enough that sums of sizes and offsets cannot overflow.
 constexpr int64_t kMaxExtent = int64_t{1} << 56;
 
-uint64_t checked_size(const MappedFile& file, const StoredTensors::Entry& entry) {
+uint64_t checked_size(const StoredTensors::Entry& entry) {
   int64_t extent = 1;  // Leaves out zeros, which would hide the other sizes.
   for (const int64_t size : entry.shape) {
-    if (size < 0 || size > kMaxExtent / extent) {
-      fail("{}: tensor '{}' has the impossible shape {}", file.path(), entry.name, to_string(entry.shape));
-    }
+    if (size < 0 || size > kMaxExtent / extent)
+      fail("tensor '{}' has the impossible shape {}", entry.name, to_string(entry.shape));
     extent *= std::max<int64_t>(size, 1);
   }
-  if (entry.offset > kMaxExtent) {
-    fail("{}: tensor '{}' has the impossible offset {}", file.path(), entry.name, entry.offset);
-  }
-  if (entry.is_i2_s) {
-    if (entry.shape.size() < 2 || numel(entry.shape) % 128 != 0) {
-      fail("{}: tensor '{}' has the shape {}, which is no matrix of whole I2_S blocks of 128", file.path(),
-           entry.name, to_string(entry.shape));
-    }
-    return i2_s_bytes(numel(entry.shape));
-  }
+  if (entry.offset > kMaxExtent) fail("tensor '{}' has the impossible offset {}", entry.name, entry.offset);
+  if (entry.packed != nullptr) return entry.packed->byte_size(entry.name, entry.shape);
   const int64_t row = entry.shape.empty() ? 1 : entry.shape.back();
   if (row % block_size(entry.type) != 0) {
-    fail("{}: tensor '{}' has rows of {} values, which are not whole {} blocks of {}", file.path(),
-         entry.name, row, name(entry.type), block_size(entry.type));
+    fail("tensor '{}' has rows of {} values, which are not whole {} blocks of {}", entry.name, row,
+         name(entry.type), block_size(entry.type));
   }
   return byte_size(entry.type, numel(entry.shape));
+}
+
+StoredTensor stored_tensor(StoredTensors::Entry entry, std::span<const std::byte> data) {
+  const auto bytes = data.subspan(entry.offset, checked_size(entry));
+  if (entry.packed != nullptr)
+    return entry.packed->unpacked(std::move(entry.name), std::move(entry.shape), bytes);
+  return {std::move(entry.name), entry.type, std::move(entry.shape), bytes};
+}
+
+// Puts the file's path before any error.
+template <typename Action>
+auto naming(const MappedFile& file, Action action) {
+  try {
+    return action();
+  } catch (const Error& error) {
+    fail("{}: {}", file.path(), error.what());
+  }
 }
 
 }  // namespace
@@ -76,7 +84,7 @@ void StoredTensors::add(const MappedFile& file, uint64_t start, std::vector<Entr
                    [](const Entry& a, const Entry& b) { return a.offset < b.offset; });
   uint64_t end = 0;
   for (const Entry& entry : entries) {
-    const uint64_t size = checked_size(file, entry);
+    const uint64_t size = naming(file, [&] { return checked_size(entry); });
     if (size > 0 && entry.offset < end) fail("{}: tensor '{}' overlaps another", file.path(), entry.name);
     end = std::max(end, entry.offset + size);
   }
@@ -90,16 +98,8 @@ void StoredTensors::add(const MappedFile& file, uint64_t start, std::vector<Entr
     if (!index_.emplace(entry.name, tensors_.size()).second) {
       fail("{}: tensor '{}' appears twice", file.path(), entry.name);
     }
-    const auto bytes = file.bytes().subspan(start + entry.offset, checked_size(file, entry));
-    if (!entry.is_i2_s) {
-      tensors_.push_back({std::move(entry.name), entry.type, std::move(entry.shape), bytes});
-      continue;
-    }
-    try {
-      tensors_.push_back(packed_i2_s(std::move(entry.name), std::move(entry.shape), bytes));
-    } catch (const Error& error) {
-      fail("{}: {}", file.path(), error.what());
-    }
+    tensors_.push_back(
+        naming(file, [&] { return stored_tensor(std::move(entry), file.bytes().subspan(start)); }));
   }
 }
 

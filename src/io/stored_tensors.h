@@ -14,6 +14,8 @@
 
 namespace rondo::io {
 
+struct PackedFormat;
+
 // A tensor as it lies in a mapped file.
 struct StoredTensor {
   std::string name;
@@ -44,8 +46,8 @@ class StoredTensors {
     std::string name;
     DType type;
     Shape shape;
-    uint64_t offset;  // From the start of the file's data.
-    bool is_i2_s = false;
+    uint64_t offset;                       // From the start of the file's data.
+    const PackedFormat* packed = nullptr;  // If set, it stands in for `type`.
   };
 
   // For readers: adds the tensors of a file whose data begins at byte `start`, after checking names, shapes

@@ -19,7 +19,7 @@ using test::error_of;
 using testing::HasSubstr;
 
 constexpr uint64_t kHuge = uint64_t{1} << 62;
-constexpr uint32_t kF32 = 0, kQ8_0 = 8, kIQ2_XS = 17;
+constexpr uint32_t kF32 = 0, kQ8_0 = 8, kIQ2_XS = 17, kI2_S = 36;
 
 template <typename T>
 string raw(T value) {
@@ -142,7 +142,7 @@ TEST_F(Readers, MetadataIsReadableDespiteAnUnsupportedTensor) {
       error_of([&] { file.tensors(); }),
       HasSubstr(
           "tensor 'w' has the unsupported type IQ2_XS; weights can be F32, F16, Q4_0, Q4_1, Q5_0, Q5_1, "
-          "Q8_0, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K, IQ4_NL, IQ4_XS, BF16, TQ1_0, TQ2_0, MXFP4 or I2_S"));
+          "Q8_0, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K, IQ4_NL, IQ4_XS, BF16, TQ1_0, TQ2_0, I2_S, MXFP4"));
 }
 
 TEST_F(Readers, MalformedGgufIsRefusedWithItsCause) {
@@ -169,10 +169,10 @@ TEST_F(Readers, MalformedGgufIsRefusedWithItsCause) {
       {gguf_file({}, {tensor("w", {kHuge, 4})}), "impossible shape"},
       {gguf_file({}, {tensor("w", {kHuge, 0})}), "impossible shape"},
       {gguf_file({}, {tensor("w", {16, 2}, kQ8_0)}), "rows of 16 values, which are not whole q8_0 blocks"},
-      {gguf_file({}, {tensor("w", {128}, gguf::kI2S)}), "no matrix of whole I2_S blocks"},
-      {gguf_file({}, {tensor("w", {16, 8}, gguf::kI2S)}), "rows of 16 values, which is no multiple of 32"},
-      {gguf_file({}, {tensor("w", {128, 1}, gguf::kI2S)}), "outside the range of f16"},
-      {gguf_file({}, {tensor("w", {128, 3}, gguf::kI2S)}), "is truncated"},
+      {gguf_file({}, {tensor("w", {128}, kI2_S)}), "no matrix of whole I2_S blocks"},
+      {gguf_file({}, {tensor("w", {16, 8}, kI2_S)}), "rows of 16 values, which is no multiple of 32"},
+      {gguf_file({}, {tensor("w", {128, 1}, kI2_S)}), "outside the range of f16"},
+      {gguf_file({}, {tensor("w", {128, 3}, kI2_S)}), "is truncated"},
       {gguf_file({}, {tensor("w", {1}, 999)}), "unsupported type 999"},
       {gguf_file({}, {tensor("w", {1}, kF32, 4)}), "offset 4, not a multiple of 32"},
       {gguf_file({}, {tensor("w", {8}, kF32, -32)}), "impossible offset"},
@@ -277,7 +277,7 @@ TEST_F(Readers, RandomHeadersGiveAnErrorOrAReadableFile) {
   for (int trial = 0; trial < 1000; ++trial) {
     std::vector<uint64_t> sizes(random() % 4);
     for (uint64_t& size : sizes) size = number();
-    const uint32_t type = trial % 5 == 0 ? gguf::kI2S : pick(gguf::kTensorTypes).code;
+    const uint32_t type = trial % 5 == 0 ? kI2_S : pick(gguf::kTensorTypes).code;
     const uint64_t offset = 32 * number();
     read_gguf +=
         error("m.gguf", gguf_file({}, {tensor("w", sizes, type, offset)}) + string(20'000, '?')).empty();
