@@ -84,7 +84,7 @@ void DeviceTest::SetUp() {
 }
 
 void DeviceTest::TearDown() {
-  if (dealt_ > 0 && !has_run_ && !HasFailure()) GTEST_SKIP() << "its cases ran at other limits";
+  if (turns_ > 0 && !has_run_ && !HasFailure()) GTEST_SKIP() << "its cases ran at other limits";
 }
 
 bool DeviceTest::leaves_to(gpu::VulkanLimits limits) {
@@ -92,32 +92,37 @@ bool DeviceTest::leaves_to(gpu::VulkanLimits limits) {
   return is_software() && GetParam().limits != limits;
 }
 
-// WebGPU's default limits take every other case. The rest go to its native limits and to Vulkan's least,
-// which compile much the same kernels as the default ones.
-bool DeviceTest::is_dealt_here() {
+// Cases go round in fours: the limits alternate with each, and the mode with every second one, so each device
+// gets both modes. WebGPU's default limits take the even cases. The odd ones go to its native limits and to
+// Vulkan's least, which compile much the same kernels as the default ones.
+DeviceTest::Turn DeviceTest::next_turn() {
+  const std::string_view test = testing::UnitTest::GetInstance()->current_test_info()->name();
+  const size_t turn = test.find('/') + turns_++;  // So that tests of one case do not all go one way.
+  const bool is_even = turn % 2 == 0;
   const bool is_webgpu = GetParam().webgpu_index >= 0;
   const bool is_least = GetParam().limits == gpu::VulkanLimits::Minimum;
-  if (!deals_ || !is_software() || !(is_webgpu || is_least) || environment("RONDO_ALL_KERNELS")) return true;
-  const std::string_view test = testing::UnitTest::GetInstance()->current_test_info()->name();
-  const size_t start = test.find('/');  // So that tests of one case do not all go one way.
-  return ((start + dealt_++) % 2 == 0) == (is_webgpu && is_least);
+  const bool takes_all = !deals_ || !(is_webgpu || is_least) || environment("RONDO_ALL_KERNELS");
+  return {.is_dealt = !is_software() || takes_all || is_even == (is_webgpu && is_least),
+          .is_shared = !is_software() || is_even == is_least,
+          .is_compiled = (turn / 2 % 2 == 0) != is_least};
 }
 
 void DeviceTest::check(const Case& test_case) {
-  const Modes modes = !is_software() ? Modes::Both : takes_turn() ? Modes::Compiled : Modes::Eager;
-  if (is_dealt_here()) run(test_case, modes);
+  const Turn turn = next_turn();
+  const Modes one_mode = turn.is_compiled ? Modes::Compiled : Modes::Eager;
+  if (turn.is_dealt) run(test_case, is_software() ? one_mode : Modes::Both);
 }
 
 void DeviceTest::sweep(const Case& test_case) {
-  if (is_dealt_here()) run(test_case, is_software() ? Modes::Eager : Modes::Both);
+  if (next_turn().is_dealt) run(test_case, is_software() ? Modes::Eager : Modes::Both);
 }
 
 void DeviceTest::compiled(const Case& test_case) {
-  if (is_dealt_here()) run(test_case, Modes::Compiled);
+  if (next_turn().is_dealt) run(test_case, Modes::Compiled);
 }
 
 void DeviceTest::share(const Case& test_case) {
-  if (!is_software() || takes_turn()) run(test_case, is_software() ? Modes::Eager : Modes::Both);
+  if (next_turn().is_shared) run(test_case, is_software() ? Modes::Eager : Modes::Both);
 }
 
 Tensor DeviceTest::upload(const Input& input) const {

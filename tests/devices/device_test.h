@@ -46,7 +46,7 @@ class DeviceTest : public testing::TestWithParam<TestDevice> {
   bool leaves_to(gpu::VulkanLimits limits);
 
   // Both run the case eagerly and compiled. A software renderer takes seconds over each kernel, so there a
-  // sweep is only eager, and checks take the two in turn: the one natively, the other at the least limits.
+  // sweep is only eager, and a check runs one way natively, and the other way at the least limits.
   void check(const Case& test_case);
   void sweep(const Case& test_case);
   void compiled(const Case& test_case);
@@ -68,14 +68,18 @@ class DeviceTest : public testing::TestWithParam<TestDevice> {
 
   void run(const Case& test_case, Modes modes);
 
-  // Alternates, starting with false at the least limits.
-  bool takes_turn() { return (turns_++ % 2 == 0) != (GetParam().limits == gpu::VulkanLimits::Minimum); }
+  // What a software renderer does with a case here.
+  struct Turn {
+    bool is_dealt;     // If cases are dealt out, it runs here.
+    bool is_shared;    // `share` runs it here.
+    bool is_compiled;  // `check` runs it compiled, and not eagerly.
+  };
 
-  bool is_dealt_here();
+  Turn next_turn();
 
   bool deals_;
   bool has_run_ = false;
-  int turns_ = 0, dealt_ = 0;
+  size_t turns_ = 0;
   std::optional<Device> device_;
 };
 
