@@ -61,7 +61,8 @@ class EveryDevice : public testing::TestWithParam<std::string> {
   TinyModel model_;
 };
 
-INSTANTIATE_TEST_SUITE_P(Engine, EveryDevice, testing::ValuesIn(test::device_ids(true)));
+INSTANTIATE_TEST_SUITE_P(Engine, EveryDevice, testing::ValuesIn(test::device_ids(true)),
+                         test::name_of_device);
 
 TEST_P(EveryDevice, ALayerDecodesInFiveDispatches) {
   // WebGPU's workgroups cannot hand data on, so a sixth merges the parts of attention.

@@ -38,11 +38,7 @@ class RoundTrip : public testing::TestWithParam<std::string>, public ScratchPath
   const std::string kind = GetParam().substr(0, GetParam().find(':'));
 };
 
-INSTANTIATE_TEST_SUITE_P(Saved, RoundTrip, testing::ValuesIn(test::device_ids(true)), [](const auto& named) {
-  std::string name = named.param;
-  std::erase(name, ':');
-  return name;
-});
+INSTANTIATE_TEST_SUITE_P(Saved, RoundTrip, testing::ValuesIn(test::device_ids(true)), test::name_of_device);
 
 TEST_P(RoundTrip, GivesTheSameBits) {
   const Tensor weight = waves({5, 12}, device);

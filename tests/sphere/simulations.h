@@ -29,13 +29,6 @@ inline Model stepping(const std::string& arguments, const std::string& body) {
                     arguments + ")\n  u = synth(U);\n  " + body + "\nend\n"});
 }
 
-// The CPU and every real GPU, and software renderers if they are asked for.
-inline std::string name_of_device(const testing::TestParamInfo<std::string>& info) {
-  std::string name = info.param;
-  std::erase(name, ':');
-  return name;
-}
-
 class OnDevice : public testing::TestWithParam<std::string> {
  protected:
   static Device device() { return Device::open(GetParam()); }
@@ -47,7 +40,7 @@ class OnDevice : public testing::TestWithParam<std::string> {
 
 #define SIMULATE_ON_DEVICES(Suite, also_software) \
   class Suite : public OnDevice {};               \
-  INSTANTIATE_TEST_SUITE_P(, Suite, testing::ValuesIn(test::device_ids(also_software)), name_of_device)
+  INSTANTIATE_TEST_SUITE_P(, Suite, testing::ValuesIn(test::device_ids(also_software)), test::name_of_device)
 
 struct Mode {
   int64_t l;
