@@ -1,4 +1,4 @@
-rondo_layer(sphere rondo_saved)
+rondo_layer(sphere rondo_saved rondo_text)
 
 # Headers only. stb is compiled in, and libnetcdf is loaded on first use, since it brings HDF5 and curl with it.
 find_path(NETCDF_INCLUDE_DIR netcdf.h REQUIRED)

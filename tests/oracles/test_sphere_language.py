@@ -102,6 +102,7 @@ round([-2.5 -1.5 -0.5 0.5 1.5 2.5] + 0 * s)  mod(r, 0)  mod(0.3, 0.1)  mod(-5, 3
 r.^2  r.^3  r.^-2  r.^0  r.^7  r.^n  p.^0.5  p.^-1.5  p.^s  2.^r  s^2  s^n  c.^(1:3)  pi * r  r / numel(r)
 (r > 0) + (r > 1)  -(r > 0)  (r > 0) .* r  ~r  r & 0  1 | r  s > 0 && n > 0  s > 0 || n > 0  false && missing
 asinh(1e-20 * r) * 1e20  asinh(1e30 * r)  acosh(1 + abs(c))  acosh(1e30 * p)  heaviside(c)
+sind([-180 0 180 360]) == 0  cosd([-450 90 270]) == 0  sind(-400:35:400)  cosd(-400:35:400)
 polyval([2 0 -1 3], N)  polyval(c, r)  polyval(r, 0.5)  polyval(s, N)  polyval(2, c)  polyval([], r)  polyval(c, [])
 legendre(4, [-1 -0.3 0.6 1])  legendre(5, [0.2 0.9], 'norm')  legendre(3, 0.4, 'sch')  eps  [Inf -inf NaN]
 """),
@@ -119,6 +120,7 @@ zeros(0, 3)  zeros(-1, 2)  true(1, 2)  eye(3)  eye(2, 3)  linspace(s, 2, 5)  lin
 reshape(N, 2, 6)  reshape(N, [], 1)  reshape(N, 4, [])  reshape(N, [6 2])  repmat(p, 2, 3)  repmat(s, 2)
 repmat(r, [2 1])  circshift(r, 2)  circshift(N, -1)  circshift(N, 5, 2)  circshift(N, [1 -1])  flipud(N)  fliplr(N)
 [N; c']  [M, c]  [s, 1; 2, n]  [r > 0, r < 0]  [r > 0, 2]  diag(c)  diag(N)  meshgrid(r, c)  ndgrid(r, c)
+diag([Inf s NaN])  diag(r > 0)  diag(s)  diag(zeros(1, 0))  strcmp('ab', 'ab')  strcmp('a', 'b')  strcmp('a', 97)
 N + c'  r .* c  find([0 1 0 2])  find([0 1; 1 1], 2)  sort([3 NaN 1 2])  sort([3 1; 2 4], 2)  isequal([1 2], [1 2])
 """),
     "reductions": [f"y = {name}({x});" for name in ALONG.split() for x in ("r", "N", "N, 2", "c, 2", "N > 0")]

@@ -38,27 +38,11 @@ class SavedReader : public testing::Test, public ScratchPath {
 
   // Every file must load, or be refused by an Error that names it. Both must happen.
   void fuzz(const char* fixture, const Device& device, int rounds) const {
-    const std::vector<json> hostile = {nullptr,
-                                       true,
-                                       -1,
-                                       0,
-                                       1,
-                                       2,
-                                       3,
-                                       255,
-                                       1 << 20,
-                                       1e99,
-                                       0.5,
-                                       "q4_0",
-                                       "",
-                                       "f16",
-                                       INT64_MAX,
-                                       INT64_MIN,
-                                       int64_t{1} << 40,
-                                       int64_t{1} << 53,
-                                       UINT64_MAX,
-                                       json::array(),
-                                       json::object()};
+    // clang-format off
+    const std::vector<json> hostile = {
+        nullptr, true, -1, 0, 1, 2, 3, 255, 1 << 20, 1e99, 0.5, "q4_0", "", "f16", INT64_MAX, INT64_MIN,
+        int64_t{1} << 40, int64_t{1} << 53, UINT64_MAX, json::array(), json::object()};
+    // clang-format on
     constexpr auto kInsertions =
         std::to_array<std::string_view>({"[", "]", "{", "\"", ",", "-", "9", "0", "\xFF"});
     SavedFile file(fixture);

@@ -122,12 +122,13 @@ Value nonzero_places(const Invocation& call) {
   return x.rows() == 1 ? Value(1, count, std::move(places)) : Value(count, 1, std::move(places));
 }
 
-Value concatenated_tensors(std::span<const Value> parts, int dimension, const Device& device, bool logical) {
+Value concatenated_tensors(std::span<const Value> parts, int dimension, const Device& device,
+                           Value::Type type) {
   std::vector<Tensor> tensors;
   Tensor batch = zeros({1, 1}, DType::F32, device);  // Only its shape is used.
   for (const Value& part : parts) {
     Budget::count_planned_operation();
-    tensors.push_back(logical ? part.truths(device) : part.floats(device));
+    tensors.push_back(part.as(type, device));
     batch = batch + zeros(with_last_axes(tensors.back(), 2, {1, 1}), DType::F32, device);
   }
   for (Tensor& part : tensors) part = part.expand(with_last_axes(batch, 2, {part.size(-2), part.size(-1)}));
@@ -170,7 +171,7 @@ Value concatenated(std::span<const Value> parts, int dimension) {
   const int64_t columns = dimension == 0 ? first.columns() : length;
   Budget::checked_size(rows, columns);
   if (const auto changing = std::ranges::find_if_not(kept, &Value::is_constant); changing != kept.end())
-    return concatenated_tensors(kept, dimension, changing->device(), type == Value::Type::Logical);
+    return concatenated_tensors(kept, dimension, changing->device(), type);
 
   std::vector<double> elements = Value::allocate(rows, columns);
   int64_t corner = 0;

@@ -60,8 +60,13 @@ void add_checks(Builtins& builtins) {
                           fail("expected {} outputs, but found {}", x.size(), x.outputs);
                         return x.arguments;
                       }};
-  builtins["strcmp"] = builtins["isequal"] = {
-      2, 2, one_result([](Call x) { return Value::logical(are_equal(x[0], x[1])); }), Builtin::kAll};
+  builtins["isequal"] = {2, 2, one_result([](Call x) { return Value::logical(are_equal(x[0], x[1])); }),
+                         Builtin::kAll};
+  const auto is_same_text = [](Call x) {
+    return Value::logical(x[0].type() == Value::Type::Text && x[1].type() == Value::Type::Text &&
+                          are_equal(x[0], x[1]));
+  };
+  builtins["strcmp"] = {2, 2, one_result(is_same_text), Builtin::kAll};
   const auto starts_alike = [](Call x) {
     const auto count = static_cast<size_t>(std::max<int64_t>(0, x[2].integer("the count")));
     const auto start = [&](size_t i) { return ascii_lower(x[i].text("each side").substr(0, count)); };

@@ -50,6 +50,14 @@ Tensor device_asinh(const Tensor& x) {
   return signs * log1p(size * (1 + capped / (1 + sqrt(1 + capped * capped))));
 }
 
+// Exact at the multiples of 90, as in MATLAB.
+double host_sind(double degrees) {
+  const double angle = std::remainder(degrees, 360);
+  return std::sin((std::abs(angle) > 90 ? std::copysign(180, angle) - angle : angle) * kDegree);
+}
+
+double host_cosd(double degrees) { return host_sind(90 - std::abs(std::remainder(degrees, 360))); }
+
 const std::map<std::string_view, Unary>& unary_functions() {
   using std::abs, std::acos, std::asin, std::atan, std::ceil, std::cos, std::cosh, std::erf, std::exp,
       std::expm1, std::floor, std::isfinite, std::isinf, std::isnan, std::log, std::log10, std::log1p,
@@ -89,8 +97,8 @@ const std::map<std::string_view, Unary>& unary_functions() {
       {"sin", unary_of([](const auto& x) { return sin(x); })},
       {"cos", unary_of([](const auto& x) { return cos(x); })},
       {"tan", unary_of([](const auto& x) { return tan(x); })},
-      {"sind", unary_of([](const auto& x) { return sin(x * kDegree); })},
-      {"cosd", unary_of([](const auto& x) { return cos(x * kDegree); })},
+      {"sind", {host_sind, [](const Tensor& x) { return sin(x * kDegree); }}},
+      {"cosd", {host_cosd, [](const Tensor& x) { return cos(x * kDegree); }}},
       {"sec", unary_of([](const auto& x) { return 1 / cos(x); })},
       {"csc", unary_of([](const auto& x) { return 1 / sin(x); })},
       {"cot", unary_of([](const auto& x) { return 1 / tan(x); })},

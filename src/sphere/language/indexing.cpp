@@ -53,10 +53,6 @@ void check_subscript_count(const Subscripts& subscripts) {
     fail("expected one or two subscripts, but found {}", subscripts.size());
 }
 
-Tensor typed_tensor(const Value& x, const Device& device, bool logical) {
-  return logical ? x.truths(device) : x.floats(device);
-}
-
 Tensor index_tensor(const Places& places, const Device& device) {
   return tensor(std::vector<int32_t>(places.begin(), places.end()), {std::ssize(places)}, device);
 }
@@ -118,12 +114,12 @@ Destination block_destination(const Value& x, const Subscripts& subscripts, cons
 }
 
 // A selection rather than a scatter, so that it fuses, has a gradient, and takes a batch on either side.
-Value assigned_tensor(const Value& x, const Destination& to, const Value& value, bool logical) {
+Value assigned_tensor(const Value& x, const Destination& to, const Value& value, Value::Type type) {
   const Device& device = (x.is_constant() ? value : x).device();
   std::vector<double> written = Value::allocate(to.rows, to.columns);
   for (const int64_t place : to.places) written[place] = 1;
 
-  Tensor incoming = typed_tensor(value.reshaped(value.size(), 1), device, logical);
+  Tensor incoming = value.reshaped(value.size(), 1).as(type, device);
   if (!value.is_scalar()) {
     Places sources(written.size());
     for (size_t i = 0; i < to.places.size(); ++i) sources[to.places[i]] = static_cast<int64_t>(i);
@@ -134,7 +130,7 @@ Value assigned_tensor(const Value& x, const Destination& to, const Value& value,
   if (x.size() > 0 && x.size() < std::ssize(written))
     kept = pad(pad(kept, -1, 0, to.rows - x.rows()), -2, 0, to.columns - x.columns());
   const Tensor result = where(Value(to.rows, to.columns, std::move(written)).truths(device), incoming, kept);
-  return Value(logical ? result != 0 : result);
+  return Value(type == Value::Type::Logical ? result != 0 : result);
 }
 
 }  // namespace
@@ -143,10 +139,7 @@ Value picked(const Value& x, int dimension, const std::vector<int64_t>& places) 
   const int64_t rows = dimension == 0 ? std::ssize(places) : x.rows();
   const int64_t columns = dimension == 0 ? x.columns() : std::ssize(places);
   if (Budget::checked_size(rows, columns) == 0) return {rows, columns, 0.0, x.type()};
-  if (!x.is_constant()) {
-    const Tensor whole = typed_tensor(x, x.device(), x.type() == Value::Type::Logical);
-    return Value(picked_tensor(whole, -1 - dimension, places));
-  }
+  if (!x.is_constant()) return Value(picked_tensor(x.as(x.type(), x.device()), -1 - dimension, places));
   if (x.is_uniform()) return {rows, columns, x[0], x.type()};
   std::vector<double> y = Value::allocate(rows, columns);
   for (int64_t j = 0; j < columns; ++j) {
@@ -193,7 +186,6 @@ void assign(Value& x, const Subscripts& subscripts, const Value& value) {
   // A mask stays one, whatever it is given.
   const bool keeps_type = x.type() == value.type() || x.type() == Value::Type::Logical;
   const Value::Type type = x.size() == 0 ? value.type() : keeps_type ? x.type() : Value::Type::Number;
-  const bool logical = type == Value::Type::Logical;
   const std::optional<Value>& mask = subscripts[0];
   if (subscripts.size() == 1 && mask && !mask->is_constant() && mask->type() == Value::Type::Logical) {
     if (mask->size() != x.size() || !value.is_scalar()) {
@@ -203,8 +195,8 @@ void assign(Value& x, const Subscripts& subscripts, const Value& value) {
           x.size_text(), mask->size_text(), value.size_text());
     }
     const Device& device = mask->device();
-    x = Value(where(mask->reshaped(x.rows(), x.columns()).truths(device),
-                    typed_tensor(value, device, logical), typed_tensor(x, device, logical)));
+    x = Value(where(mask->reshaped(x.rows(), x.columns()).truths(device), value.as(type, device),
+                    x.as(type, device)));
     return;
   }
 
@@ -212,13 +204,13 @@ void assign(Value& x, const Subscripts& subscripts, const Value& value) {
                                                 : block_destination(x, subscripts, value);
   if (to.places.empty()) return;
   if (!x.is_constant() || !value.is_constant()) {
-    x = assigned_tensor(x, to, value, logical);
+    x = assigned_tensor(x, to, value, type);
     return;
   }
   const std::span<double> elements = x.edit(to.rows, to.columns, type);
   for (int64_t i = 0; i < std::ssize(to.places); ++i) {
     const double element = value[value.is_scalar() ? 0 : i];
-    elements[to.places[i]] = logical ? element != 0 : element;
+    elements[to.places[i]] = type == Value::Type::Logical ? element != 0 : element;
   }
 }
 

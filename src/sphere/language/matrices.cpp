@@ -120,7 +120,11 @@ Value matrix_power(const Value& a, const Value& exponent) {
 }
 
 Value diagonal_of(const Value& x) {
-  if (x.is_vector()) return identity_matrix(x.size(), x.size()) * x;
+  if (x.is_vector()) {
+    Value square(x.size(), x.size(), 0.0);
+    assign(square, {elementwise("logical", identity_matrix(x.size(), x.size()))}, x);
+    return square;
+  }
   std::vector<int64_t> places;
   for (int64_t i = 0; i < std::min(x.rows(), x.columns()); ++i) places.push_back(i * x.rows() + i);
   return picked(x.reshaped(x.size(), 1), 0, places);
@@ -141,9 +145,7 @@ Value cross_product(const Invocation& call) {
 
 Value transposed(const Value& x) {
   if (x.is_vector() || (x.is_constant() && x.is_uniform())) return x.reshaped(x.columns(), x.rows());
-  if (!x.is_constant())
-    return Value(
-        (x.type() == Value::Type::Logical ? x.truths(x.device()) : x.floats(x.device())).transpose(-1, -2));
+  if (!x.is_constant()) return Value(x.as(x.type(), x.device()).transpose(-1, -2));
   std::vector<double> y = Value::allocate(x.columns(), x.rows());
   for (int64_t i = 0; i < x.size(); ++i) y[i % x.rows() * x.columns() + i / x.rows()] = x[i];
   return {x.columns(), x.rows(), std::move(y), x.type()};

@@ -174,7 +174,7 @@ class ModelFile {
 
     parameters = declared.parameters;
     // Alone, r is a rate rather than a term of the metric.
-    const bool has_metric = std::ranges::count_if(arguments, is_metric_term) > 1;
+    const bool has_metric = std::ranges::count_if(arguments, is_metric_field) > 1;
     for (const std::string& name : arguments) {
       if (is_state(name) || find_parameter(name) != nullptr || is_of_grid(name)) continue;
       if (is_reserved(name) && (name != "r" || has_metric)) {

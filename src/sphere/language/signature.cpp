@@ -55,20 +55,16 @@ Value value_of_grid(const Grid& grid, std::string_view name) {
                                               : grid.lmax());
 }
 
-bool is_metric_term(std::string_view name) {
-  return is_among(name,
-                  {"p1", "p2", "q2", "r", "dp1", "dq2", "jinv", "Vtx", "Vty", "Vtz", "Vpx", "Vpy", "Vpz"});
-}
+bool is_metric_field(std::string_view name) { return std::ranges::count(kMetricFields, name) > 0; }
 
 bool is_supplied_field(std::string_view name) {
-  return is_among(name, {"noise", "gx", "gy", "gz"}) || is_metric_term(name);
+  return is_among(name, {"noise", "gx", "gy", "gz"}) || is_metric_field(name);
 }
 bool is_supplied_spectrum(std::string_view name) { return is_among(name, {"Gx", "Gy", "Gz"}); }
-bool is_supplied_scalar(std::string_view name) { return is_among(name, {"t", "jhat"}); }
 
 bool is_reserved(std::string_view name) {
   return is_of_grid(name) || is_supplied_field(name) || is_supplied_spectrum(name) ||
-         is_supplied_scalar(name);
+         is_among(name, {"t", "jhat"});
 }
 
 const Function& entry_function(const Script& script, std::string_view name, std::string_view header) {

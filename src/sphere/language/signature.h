@@ -1,7 +1,6 @@
 #pragma once
 
-#include <optional>
-#include <set>
+#include <array>
 #include <span>
 #include <string>
 #include <string_view>
@@ -18,10 +17,11 @@ bool is_of_grid(std::string_view name);
 Value value_of_grid(const Grid& grid, std::string_view name);
 
 // What a simulation supplies.
-bool is_metric_term(std::string_view name);
+constexpr auto kMetricFields = std::to_array<std::string_view>(
+    {"p1", "p2", "q2", "r", "dp1", "dq2", "jinv", "Vtx", "Vty", "Vtz", "Vpx", "Vpy", "Vpz"});
+bool is_metric_field(std::string_view name);
 bool is_supplied_field(std::string_view name);
 bool is_supplied_spectrum(std::string_view name);
-bool is_supplied_scalar(std::string_view name);
 
 bool is_reserved(std::string_view name);
 

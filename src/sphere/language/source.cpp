@@ -7,14 +7,13 @@
 #include "base/fail.h"
 #include "base/files.h"
 #include "sphere/language/budget.h"
+#include "text/utf8.h"
 
 namespace rondo::sphere {
 namespace {
 
-bool continues_character(char byte) { return (static_cast<uint8_t>(byte) & 0xC0) == 0x80; }
-
 int64_t count_characters(std::string_view text) {
-  return std::ssize(text) - std::ranges::count_if(text, continues_character);
+  return std::ssize(text) - std::ranges::count_if(text, utf8::continues);
 }
 
 // The line, and below it a mark under the characters from `column`. A long line is cut around them.
@@ -65,15 +64,8 @@ SourceError::SourceError(const Source& source, int64_t at_line, int64_t at_colum
 namespace language {
 
 std::string_view first_character(std::string_view text) {
-  const auto lead = static_cast<uint8_t>(text[0]);
-  const size_t size = lead < 0xC2 || lead > 0xF4 ? 1 : lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
-  if (size == 1 || size > text.size() || !std::ranges::all_of(text.substr(1, size - 1), continues_character))
-    return text.substr(0, 1);
-  // Overlong forms, surrogates, and what lies beyond U+10FFFF.
-  const auto second = static_cast<uint8_t>(text[1]);
-  const bool forbidden = (lead == 0xE0 && second < 0xA0) || (lead == 0xED && second > 0x9F) ||
-                         (lead == 0xF0 && second < 0x90) || (lead == 0xF4 && second > 0x8F);
-  return text.substr(0, forbidden ? 1 : size);
+  const utf8::Sequence first = utf8::scan(text);
+  return text.substr(0, first.state == utf8::Sequence::Valid ? first.size : 1);
 }
 
 Source cleaned(Source source) {

@@ -81,6 +81,10 @@ Tensor Value::truths(const Device& device) const {
   return !is_constant() && type_ == Type::Logical ? tensor_ : floats(device) != 0;
 }
 
+Tensor Value::as(Type type, const Device& device) const {
+  return type == Type::Logical ? truths(device) : floats(device);
+}
+
 Operand Value::operand(const Device& device) const {
   return is_constant() && is_scalar() ? Operand((*this)[0]) : Operand(floats(device));
 }

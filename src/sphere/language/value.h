@@ -58,7 +58,8 @@ class Value {
   // Of either form. A constant is uploaded once.
   Tensor floats(const Device& device) const;
   Tensor truths(const Device& device) const;
-  Operand operand(const Device& device) const;  // As floats, but a constant scalar stays a number.
+  Tensor as(Type type, const Device& device) const;  // Truths for Logical, and otherwise floats.
+  Operand operand(const Device& device) const;       // As `floats`, but a constant scalar stays a number.
   Value reshaped(int64_t rows, int64_t columns) const;
 
   // These throw if the value is something else. `what` is its role: "a size".

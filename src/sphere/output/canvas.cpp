@@ -1,9 +1,10 @@
 #include "sphere/output/canvas.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <new>
+
+#include "text/utf8.h"
 
 #define STBTT_STATIC
 #define STB_TRUETYPE_IMPLEMENTATION
@@ -29,18 +30,6 @@ stbtt_fontinfo font_of(const Pen& pen) {
   return font;
 }
 
-// Removes the first character. A broken one gives some other number.
-int take_code_point(std::string_view& text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  const int ones = std::countl_one(lead);
-  int code = lead & (0x7F >> ones);
-  size_t length = 1;
-  for (; ones > 1 && length < std::min<size_t>(text.size(), 4) && (text[length] & 0xC0) == 0x80; ++length)
-    code = code << 6 | (text[length] & 0x3F);
-  text.remove_prefix(length);
-  return code;
-}
-
 struct TypesetLine {
   std::vector<std::pair<int, double>> glyphs;  // Each with its place from the left.
   double width = 0;
@@ -54,10 +43,10 @@ TypesetLine typeset(const stbtt_fontinfo& font, float scale, std::string_view te
     return scale * static_cast<float>(units);
   };
   TypesetLine line;
-  for (int previous = 0; !text.empty();) {
-    const int code = take_code_point(text);
+  int previous = 0;
+  for (const char32_t code : utf8::decode(text)) {
     const bool digit = code >= '0' && code <= '9';
-    int glyph = stbtt_FindGlyphIndex(&font, code);
+    int glyph = stbtt_FindGlyphIndex(&font, static_cast<int>(code));
     if (glyph == 0) glyph = stbtt_FindGlyphIndex(&font, '?');
     if (previous != 0 && !digit) line.width += scale * stbtt_GetGlyphKernAdvance(&font, previous, glyph);
     const double room = advance(digit ? stbtt_FindGlyphIndex(&font, '0') : glyph);

@@ -5,11 +5,11 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
-#include <string_view>
 #include <utility>
 
 #include "base/fail.h"
 #include "rondo/ops.h"
+#include "sphere/language/signature.h"
 
 namespace rondo::sphere {
 namespace {
@@ -38,8 +38,7 @@ Tangents tangents_of_sphere(double theta, double phi) {
   return {{c * x, c * y, -s * s}, {-y, x, 0}};
 }
 
-constexpr std::array<std::string_view, 13> kMetricFields = {"p1",  "p2",  "q2",  "r",   "dp1", "dq2", "jinv",
-                                                            "Vtx", "Vty", "Vtz", "Vpx", "Vpy", "Vpz"};
+using language::kMetricFields;
 
 struct PointMetric {
   std::array<double, kMetricFields.size()> fields{};
@@ -116,7 +115,7 @@ Tensor Surface::spectra() const {
 }
 
 bool Surface::is_metric_term(const std::string& name) {
-  return name == "jhat" || std::ranges::count(kMetricFields, name) > 0;
+  return name == "jhat" || language::is_metric_field(name);
 }
 
 Metric Surface::metric(const std::vector<std::string>& names) const {
