@@ -7,7 +7,6 @@
 
 #include "base/arithmetic.h"
 #include "base/formats.h"
-#include "base/strings.h"
 #include "gpu/repack.h"
 
 namespace rondo::tools {
@@ -17,8 +16,6 @@ using Constants = Example::Constants;
 
 constexpr std::array kFloatTypes = {DType::F32, DType::F16, DType::BF16};
 constexpr int64_t kPageSize = 64;
-
-std::string lower_name(DType type) { return ascii_lower(name(type)); }
 
 // A thread takes four elements.
 void map_over(Example& example, const Size& rows, const Size& columns) {
@@ -45,7 +42,7 @@ Recipe binary(std::string name, std::string computes,
 }
 
 Recipe cast(DType from, DType to) {
-  return {fmt::format("cast_{}_{}", lower_name(from), lower_name(to)), "out = x", [=](Example& example) {
+  return {fmt::format("cast_{}_{}", name(from), name(to)), "out = x", [=](Example& example) {
             const Size count = element_count(example);
             const Tensor x = example.buffer("x", from, {count});
             example.buffer("out", to, {count}).copy_(x);
@@ -194,7 +191,7 @@ Tensor Example::buffer(const std::string& name, DType type, const std::vector<Si
       is_quantized(type) || (type == DType::BF16 && name == "weights")
           ? Tensor::from_weights(type, sizes, std::vector<std::byte>(byte_size(type, numel(sizes))), device)
           : empty(sizes, type, device);
-  buffers.push_back({name, fmt::format("{}[{}]", lower_name(type), text), tensor});
+  buffers.push_back({name, fmt::format("{}[{}]", rondo::name(type), text), tensor});
   return tensor;
 }
 
@@ -220,7 +217,7 @@ std::vector<Recipe> standard_recipes() {
   std::vector<DType> weight_types(kFloatTypes.begin(), kFloatTypes.end());
   for (const DType type : weight_formats()) weight_types.push_back(type);
   for (const DType type : weight_types) {
-    const std::string format = lower_name(type);
+    const std::string format(name(type));
     recipes.push_back({"gather_" + format, "out = index_select(weights, 0, indices)",
                        [=](Example& e) { gather_rows(e, type); }});
     recipes.push_back({"matvec_" + format, "out = linear(x, weights)", [=](Example& e) { matvec(e, type); }});
