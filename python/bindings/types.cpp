@@ -7,6 +7,7 @@
 #include "base/system.h"
 #include "bindings/binding.h"
 #include "rondo/program.h"
+#include "runtime/device_choice.h"
 #include "runtime/runtime.h"
 
 namespace rondo::python {
@@ -139,6 +140,7 @@ void define_device(nb::module_& m) {
   m.def("set_default_device", &Device::set_default, "device"_a);
   m.def("get_num_threads", &thread_count, "The most threads that the CPU device uses.");
   m.def("set_num_threads", &set_thread_count, "threads"_a, nb::call_guard<Enter>());
+  m.def("device_types", &device_types);
   m.def("prefers_gpu", [] { return is_gpu(preferred_device().info()); });
   m.def("gpu_count", [] { return numbered_gpus().size(); });
   m.def("memory_used", [](const Device& device) { return device.memory_used(); });

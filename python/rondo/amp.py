@@ -2,6 +2,7 @@
 
 from rondo._autograd import Setting
 from rondo._C import autograd as _native
+from rondo._C import device_types as _device_types
 from rondo._C import dtype as DType
 from rondo._grad_scaler import GradScaler as GradScaler
 
@@ -13,10 +14,8 @@ class autocast(Setting):
     """
 
     def __init__(self, device_type: str = "cuda", dtype: DType | None = None, enabled: bool = True) -> None:
-        if device_type not in ("cpu", "cuda", "vulkan", "webgpu"):
-            raise ValueError(
-                f"autocast: the device type is {device_type!r}, but must be 'cpu', 'cuda', 'vulkan' or 'webgpu'"
-            )
+        if device_type not in (known := _device_types()):
+            raise ValueError(f"autocast: the device type is {device_type!r}, but must be one of {known}")
         dtype = dtype or (DType.bfloat16 if device_type == "cpu" else DType.float16)
         if not dtype.is_floating_point:
             raise ValueError(f"autocast: {dtype} is no float type")

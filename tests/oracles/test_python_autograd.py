@@ -184,3 +184,11 @@ def test_autocast_narrows_products_and_keeps_gradients_wide():
             assert (weight @ weight).dtype == rondo.float32
     y.sum().backward()
     assert (y.dtype, weight.grad.dtype, rondo.is_autocast_enabled()) == (rondo.bfloat16, rondo.float32, False)
+
+
+def test_autocast_takes_the_name_of_any_driver():
+    for device_type, dtype in (("cpu", rondo.bfloat16), ("vulkan", rondo.float16)):
+        with rondo.autocast(device_type):
+            assert (rondo.ones(2, 2) @ rondo.ones(2, 2)).dtype == dtype
+    with pytest.raises(ValueError, match=r"'gpu', but must be one of .*'cpu'.*'webgpu'"):
+        rondo.autocast("gpu")
