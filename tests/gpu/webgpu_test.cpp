@@ -119,6 +119,20 @@ TEST_F(WebGpuDriver, ReplaysSeeEachOtherAndTheUploadsBetweenThem) {
   EXPECT_EQ(read(*heap, kCount), model);
 }
 
+TEST_F(WebGpuDriver, FewArgumentsMayFollowMany) {
+  const auto many = load(R"(
+    @group(0) @binding(0) var<uniform> words: array<vec4<u32>, 20>;
+    @group(0) @binding(1) var<storage, read_write> result: array<u32>;
+    @compute @workgroup_size(64) fn main(@builtin(global_invocation_id) id: vec3<u32>) {
+      result[id.x] = words[19].w;
+    })");
+  const auto few = load(kMirrorWgsl);
+  const auto heap = driver_->allocate(2 * kCount * 4);
+  const Dispatch second = mirror(*few, heap->address(), heap->address() + kCount * 4, 1);
+  run({{many.get(), second.workgroups, std::vector<uint32_t>(80, 7), true, second.bindings}, second});
+  EXPECT_THAT(read(*heap, kCount, kCount * 4), testing::Each(22U));
+}
+
 TEST_F(WebGpuDriver, QueuedWorkOutlivesWhatItUsesButLaterWorkIsRefused) {
   const auto result = driver_->allocate(2 * kCount * 4);
   const int64_t free_before = driver_->memory_free();

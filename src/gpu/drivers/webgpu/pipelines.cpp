@@ -17,9 +17,9 @@ std::string without_subgroups_directive(std::string_view source) {
 
 }  // namespace
 
-const Pipelines::Layout& Pipelines::layout_for(int bindings) {
+WGPUBindGroupLayout Pipelines::layout_for(int bindings) {
   const std::scoped_lock lock(mutex_);
-  if (const auto known = layouts_.find(bindings); known != layouts_.end()) return known->second;
+  if (const auto known = layouts_.find(bindings); known != layouts_.end()) return known->second.get();
 
   // One buffer cannot be both read-only and writable in a dispatch, and any heap may hold a result.
   std::vector<WGPUBindGroupLayoutEntry> entries;
@@ -29,18 +29,14 @@ const Pipelines::Layout& Pipelines::layout_for(int bindings) {
          .visibility = WGPUShaderStage_Compute,
          .buffer = {.type = i == 0 ? WGPUBufferBindingType_Uniform : WGPUBufferBindingType_Storage}});
   }
-  Layout layout;
-  const WGPUBindGroupLayoutDescriptor group = {.entryCount = entries.size(), .entries = entries.data()};
-  layout.group.reset(wgpu().DeviceCreateBindGroupLayout(context_->device(), &group));
-  WGPUBindGroupLayout only = layout.group.get();
-  const WGPUPipelineLayoutDescriptor pipeline = {.bindGroupLayoutCount = 1, .bindGroupLayouts = &only};
-  layout.pipeline.reset(wgpu().DeviceCreatePipelineLayout(context_->device(), &pipeline));
+  const WGPUBindGroupLayoutDescriptor description = {.entryCount = entries.size(), .entries = entries.data()};
+  Handle<WGPUBindGroupLayout> layout(wgpu().DeviceCreateBindGroupLayout(context_->device(), &description));
   context_->check(fmt::format("lay out {} bindings", bindings));
-  return layouts_[bindings] = std::move(layout);
+  return (layouts_[bindings] = std::move(layout)).get();
 }
 
 Pipeline Pipelines::create(std::string_view name, std::string_view source, int bindings) {
-  const Layout& layout = layout_for(bindings);
+  WGPUBindGroupLayout group = layout_for(bindings);
   const std::string action = fmt::format("load the kernel {}", name);
   const std::string text = without_subgroups_directive(source);
   const WGPUShaderSourceWGSL wgsl = {.chain = {.sType = WGPUSType_ShaderSourceWGSL}, .code = to_wgpu(text)};
@@ -49,13 +45,17 @@ Pipeline Pipelines::create(std::string_view name, std::string_view source, int b
       wgpu().DeviceCreateShaderModule(context_->device(), &module_description));
   context_->check(action);
 
+  // Not shared: until a pass changes this layout, wgpu 27 checks bindings against the sizes that an earlier
+  // pipeline needed.
+  const WGPUPipelineLayoutDescriptor groups = {.bindGroupLayoutCount = 1, .bindGroupLayouts = &group};
+  const Handle<WGPUPipelineLayout> layout(wgpu().DeviceCreatePipelineLayout(context_->device(), &groups));
   const WGPUComputePipelineDescriptor description = {
       .label = to_wgpu(name),
-      .layout = layout.pipeline.get(),
+      .layout = layout.get(),
       .compute = {.module = module.get(), .entryPoint = to_wgpu("main")}};
   Handle<WGPUComputePipeline> handle(wgpu().DeviceCreateComputePipeline(context_->device(), &description));
   context_->check(action);
-  return {std::string(name), std::move(handle), layout.group.get(), bindings};
+  return {std::string(name), std::move(handle), group, bindings};
 }
 
 Handle<WGPUBindGroup> Pipelines::bind(const Pipeline& pipeline, std::span<const Region> regions) const {

@@ -23,7 +23,7 @@ struct Region {
   int64_t bytes = 0;
 };
 
-// Makes pipelines from WGSL, on any thread. Those with equally many bindings share a layout.
+// Makes pipelines from WGSL, on any thread. Those with equally many bindings share a bind group's layout.
 class Pipelines {
  public:
   explicit Pipelines(const Context& context) : context_(&context) {}
@@ -34,16 +34,11 @@ class Pipelines {
   Handle<WGPUBindGroup> bind(const Pipeline& pipeline, std::span<const Region> regions) const;
 
  private:
-  struct Layout {
-    Handle<WGPUBindGroupLayout> group;
-    Handle<WGPUPipelineLayout> pipeline;
-  };
-
-  const Layout& layout_for(int bindings);
+  WGPUBindGroupLayout layout_for(int bindings);
 
   const Context* context_;
   std::mutex mutex_;
-  std::map<int, Layout> layouts_;
+  std::map<int, Handle<WGPUBindGroupLayout>> layouts_;
 };
 
 }  // namespace rondo::gpu::webgpu
