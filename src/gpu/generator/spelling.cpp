@@ -117,9 +117,9 @@ std::string_view pattern(Op op, DType type) {
     case Op::NotEqual:
       return "!({0} == {1})";
     case Op::Less:
-      return "{0} < {1}";
+      return real ? "less({0}, {1})" : "{0} < {1}";
     case Op::LessEqual:
-      return "{0} <= {1}";
+      return real ? "less_equal({0}, {1})" : "{0} <= {1}";
     case Op::Select:
       return "select({0}, {1}, {2})";
     case Op::Cast:

@@ -28,6 +28,15 @@ public float4 minimum(float4 a, float4 b) {
   return select(or(is_nan(a), is_nan(b)), float4(kNaN), min(a, b));
 }
 
+#if PRESERVE_NAN
+[ForceInline] public bool4 less(float4 a, float4 b) { return a < b; }
+[ForceInline] public bool4 less_equal(float4 a, float4 b) { return a <= b; }
+#else
+// NVIDIA's driver would turn a choice by a plain comparison into a maximum that drops a NaN.
+public bool4 less(float4 a, float4 b) { return and(a < b, !or(is_nan(a), is_nan(b))); }
+public bool4 less_equal(float4 a, float4 b) { return and(a <= b, !or(is_nan(a), is_nan(b))); }
+#endif
+
 // A GPU multiplies by the reciprocal, which is zero beyond 2^126.
 public float4 divide(float4 a, float4 b) {
   let shrink = select(abs(b) > 1e37, float4(1.0 / 16), float4(1));
