@@ -108,9 +108,8 @@ def write_fixtures(folder):
     save_with_results(folder / "operations-v1.rondo", functions())
     total, x = normal(2, 3), normal(2, 3, seed=1)
     programs = {"add": lambda: (total.add_(x),), "read": lambda: (total.softmax(1),)}
-    save_with_results(
-        folder / "model-v1.rondo", programs, {"total": total}, targets=["cpu", "vulkan", "webgpu"]
-    )
+    for name, targets in (("model", ["vulkan", "webgpu"]), ("cuda", ["cuda"])):
+        save_with_results(folder / f"{name}-v1.rondo", programs, {"total": total}, targets=["cpu", *targets])
 
 
 if __name__ == "__main__":

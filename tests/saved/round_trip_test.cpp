@@ -135,7 +135,7 @@ TEST_P(RoundTrip, AddsByIndexOnAnyDeviceOfItsKind) {
 TEST_P(RoundTrip, FilesOfVersion1StillRun) {
   int results = 0;
   for (const std::string& name : list_files(SAVED_FIXTURES)) {
-    if (!name.starts_with("model") && device != cpu) continue;
+    if (device != cpu && !name.starts_with(kind == "cuda" ? "cuda" : "model")) continue;
     for (const auto& [program, loaded] : load_programs(SAVED_FIXTURES "/" + name, device)) {
       int number = 0;
       for (const Tensor& result : loaded.call({})) {
