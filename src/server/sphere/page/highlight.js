@@ -4,7 +4,7 @@ const KINDS = {
   comment: /(?:%|\.\.\.).*/u,
   // After a value, a quote transposes.
   string: /(?<![\w)\].'])'[^']*'|"[^"]*"/u,
-  keyword: /\b(?:function|end|for|while|if|elseif|else|return|break|continue)\b/u,
+  keyword: /\b(?:function|end|for|while|if|elseif|else|switch|case|otherwise|return|break|continue)\b/u,
   transform: /\b(?:synth|analys|dphi[cg]?|dthetac?)\b/u,
   number: /(?:\b\d+(?:\.(?![*/^.])\d*)?|\B\.\d+)(?:[eEdD][+-]?\d+)?/u,
 };
