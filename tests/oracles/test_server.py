@@ -288,7 +288,7 @@ def test_suffix_fills_a_gap(complete):
     assert refusal(complete, suffix="end")["param"] == "suffix"
 
 
-def test_fault_10_nan_fails_only_its_own_request(complete):
+def test_nan_fails_only_its_own_request(complete):
     def healthy():
         return complete(model="poisoned", max_tokens=8, extra_body={"cache_prompt": False}).choices[0].text
 
@@ -307,7 +307,7 @@ def test_fault_10_nan_fails_only_its_own_request(complete):
 
 
 @pytest.mark.parametrize("kv_cache", ["f16", "q8_0"])
-def test_fault_10_nan_in_unused_slots_changes_nothing(bin_dir, folder, kv_cache):
+def test_nan_in_unused_slots_changes_nothing(bin_dir, folder, kv_cache):
     """A prompt this short is read in one round, so all of it is in the cache before it fails."""
     model = tiny_chat_model(folder.parent / f"poisoned-{kv_cache}", context=128, edit=poison)
     with Served(
@@ -329,7 +329,7 @@ def test_fault_10_nan_in_unused_slots_changes_nothing(bin_dir, folder, kv_cache)
 
 
 @pytest.mark.parametrize("text", ["naïve 日本語 🦊!", 'a\u2028b\u0085c\r\n\ndata: "\\\x01'])
-def test_fault_15_characters_that_span_tokens(chat, complete, text):
+def test_characters_that_span_tokens(chat, complete, text):
     whole = complete(**forcing(text), logprobs=0)
     assert whole.choices[0].text == chat(**forcing(text)).choices[0].message.content == text
     assert any(token.startswith("bytes:\\x") for token in whole.choices[0].logprobs.tokens)
@@ -339,11 +339,11 @@ def test_fault_15_characters_that_span_tokens(chat, complete, text):
     )
 
 
-def test_fault_15_an_answer_that_ends_inside_a_character(complete):
+def test_an_answer_that_ends_inside_a_character(complete):
     assert complete(**forcing("🦊") | {"max_tokens": 2}).choices[0].text == "\ufffd"
 
 
-def test_fault_16_one_bos(assert_prompt, complete, server):
+def test_one_bos(assert_prompt, complete, server):
     assert_prompt(rendered(turn("user", "Hello")), HELLO)
     assert complete("<s>a").usage.prompt_tokens == complete("a").usage.prompt_tokens == 2
     assert server.post("/tokenize", {"content": "<s>", "add_special": True})["tokens"] == [0]
@@ -361,7 +361,7 @@ def test_a_message_cannot_hold_control_tokens(chat):
     ("stop", "expected"),
     [("QXZ", "one QX two "), (["never", "Z th"], "one QX two QX"), ("QXY", "one QX two QXZ three QX")],
 )
-def test_fault_17_stop_strings_that_span_tokens(chat, complete, stop, expected):
+def test_stop_strings_that_span_tokens(chat, complete, stop, expected):
     parameters = forcing("one QX two QXZ three QX") | {"stop": stop}
     chunks = [chunk.choices[0] for chunk in chat(**parameters, stream=True)]
     assert "".join(chunk.delta.content or "" for chunk in chunks) == expected
@@ -375,7 +375,7 @@ def test_fault_17_stop_strings_that_span_tokens(chat, complete, stop, expected):
 
 
 @pytest.mark.parametrize("unit", ["\n", "e"])
-def test_fault_18_a_megabyte_of_one_character(server, complete, unit):
+def test_a_megabyte_of_one_character(server, complete, unit):
     """No count shows the time taken. See Tokenizer.AMegabyteRunDecodesBackUnchanged for quadratic work."""
     text = unit * 2**20
     tokens = server.post("/tokenize", {"content": text})
@@ -383,7 +383,7 @@ def test_fault_18_a_megabyte_of_one_character(server, complete, unit):
     assert f"the prompt has {1 + len(tokens['tokens'])}" in refusal(complete, prompt=text)["message"]
 
 
-def test_fault_19_an_overlong_prompt_is_refused_with_both_counts(complete, chat):
+def test_an_overlong_prompt_is_refused_with_both_counts(complete, chat):
     for stream in (False, True):
         error = refusal(complete, prompt=[5] * 1500, stream=stream)
         assert (error["code"], error["param"]) == ("context_length_exceeded", "prompt")
@@ -400,7 +400,7 @@ def test_fault_19_an_overlong_prompt_is_refused_with_both_counts(complete, chat)
     [(role, role) for role in ("system", "user", "assistant", "tool")]
     + [("developer", "system"), ("function", "tool")],
 )
-def test_fault_21_content_parts(assert_prompt, chat, role, shown_as):
+def test_content_parts(assert_prompt, chat, role, shown_as):
     def parts(*texts):
         return [{"role": role, "content": [{"type": "text", "text": text} for text in texts]}]
 
@@ -419,7 +419,7 @@ def calling(tokenizer, count):
     return {"model": "blank", "logit_bias": bias, "frequency_penalty": 2, "max_tokens": 400}
 
 
-def test_fault_22_streamed_tool_calls(server, chat, tokenizer):
+def test_streamed_tool_calls(server, chat, tokenizer):
     parameters = calling(tokenizer, 2) | {"tools": TOOLS, "temperature": 0}
     chunks = [chunk.choices[0] for chunk in chat(**parameters, stream=True)]
     assert chunks[-1].finish_reason == "tool_calls"
@@ -618,7 +618,7 @@ def test_a_grammar_that_fails_on_the_way_is_the_requests_fault(chat, complete):
         assert (error["param"], "too ambiguous" in error["message"]) == ("grammar", True)
 
 
-def test_fault_23_a_cached_prefix_changes_nothing(complete):
+def test_a_cached_prefix_changes_nothing(complete):
     tokens = np.random.default_rng(23).integers(3, 380, 300).tolist()
 
     def answer(prompt, **extra_body):

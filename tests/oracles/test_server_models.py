@@ -202,7 +202,7 @@ def test_texts_are_tokenized_off_the_schedulers_thread(bin_dir, models):
                 assert f"has {tokens} tokens" in error["message"]
             assert server.metric("sequences_running") == server.metric("model_loads_total") == 1
 
-            # Field fault 20, for a request that waits for its model.
+            # Work also ends when a client leaves while it waits for its model.
             with server.begin("/v1/embeddings", {"input": "a"}):
                 wait_until(lambda: server.metric("sequences_admitted") == 2)
             wait_until(lambda: server.metric("responses_total", status=499) == 1)
@@ -247,7 +247,7 @@ def test_t5(rondo, server, models):
 
 
 @pytest.mark.parametrize("name", ["lfm2", "qwen35"])
-def test_fault_23_with_recurrent_state(bin_dir, tmp_path, name):
+def test_a_cached_prefix_changes_nothing_with_recurrent_state(bin_dir, tmp_path, name):
     model_type, settings = ARCHITECTURES[name]
     save_random_model(tmp_path / name, model_type, **settings)
     tokens = np.random.default_rng(23).integers(3, 250, 240).tolist()

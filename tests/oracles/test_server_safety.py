@@ -197,7 +197,7 @@ def leave_when(server, condition, **parameters):
 
 
 @pytest.mark.parametrize("stream", [False, True])
-def test_fault_20_work_ends_when_its_client_leaves(server, stream):
+def test_work_ends_when_its_client_leaves(server, stream):
     """A client cannot tell in which step the server hears of it. Batch.CancellingFreesTheSlotInOneStep can."""
 
     def tokens_before_leaving(gauge, **parameters):
@@ -222,7 +222,7 @@ def test_fault_20_work_ends_when_its_client_leaves(server, stream):
 
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("prompt", ["a", LONG_PROMPT], ids=["generating", "reading"])
-def test_fault_20_the_slot_goes_to_the_next_request(server, stream, prompt):
+def test_the_slot_goes_to_the_next_request(server, stream, prompt):
     create = server.client.completions.create
     expected, cancelled = create(**SHORT).choices, server.metric("cancelled_sequences_total")
     assert_at_rest(server)
@@ -262,7 +262,7 @@ def test_metrics_count_what_was_served(server):
         assert re.fullmatch(rf"# HELP rondo_\w+ .+|# TYPE rondo_\w+ (counter|gauge|histogram)|{sample}", line)
 
 
-def test_fault_1_a_lost_device_is_reported_until_it_recovers(bin_dir, model, tmp_path):
+def test_a_lost_device_is_reported_until_it_recovers(bin_dir, model, tmp_path):
     """The server does not see submissions. Submissions.StayShortAtAnyContextLength bounds their cost."""
     trigger = tmp_path / "lost"
     with Served(bin_dir, *model, "--parallel", 1, env={"RONDO_LOSE_DEVICE": str(trigger)}) as server:
