@@ -54,18 +54,9 @@ TEST(AttentionLanguages, Bf16AndWideSubgroupsCompileToSpirv) {
 TEST_F(WithNvrtc, AttentionKernelsCompile) {
   for (const int architecture : {75, 80}) {
     const bool has_bf16 = architecture >= 80;
-    const FakeDriver::Notes notes = attention_kernels({.language = Language::Cuda,
-                                                       .max_threads = 1024,
-                                                       .shared_bytes = 48 << 10,
-                                                       .dynamic_shared_bytes = 64 << 10,
-                                                       .argument_bytes = 1024,
-                                                       .subgroup_size = 32,
-                                                       .narrow_storage = true,
-                                                       .half_arithmetic = true,
-                                                       .coherent_access = true,
-                                                       .matrix_shape = {16, 16, 16},
-                                                       .bf16_matrices = has_bf16},
-                                                      DType::BF16);
+    Capabilities card = kTuring;
+    card.bf16_matrices = has_bf16;
+    const FakeDriver::Notes notes = attention_kernels(card, DType::BF16);
     const std::string family = has_bf16 ? "dense_attention_cooperative" : "dense_attention_tiled";
     ASSERT_EQ(notes.code.count(family), 3) << architecture;
     expect_to_compile(notes, architecture, family);

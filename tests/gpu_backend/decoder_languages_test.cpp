@@ -61,20 +61,7 @@ TEST(DecoderLanguages, AProductWaitsForTheStepThatChoosesItsMatrices) {
 
 TEST_F(WithNvrtc, WindowsAndExpertsCompile) {
   FakeDriver::Notes notes;
-  prepare_windows_and_experts(fake_device({.language = Language::Cuda,
-                                           .max_threads = 1024,
-                                           .shared_bytes = 48 << 10,
-                                           .dynamic_shared_bytes = 227 << 10,
-                                           .argument_bytes = 1024,
-                                           .subgroup_size = 32,
-                                           .narrow_storage = true,
-                                           .half_arithmetic = true,
-                                           .int8_dot = true,
-                                           .coherent_access = true,
-                                           .matrix_shape = {16, 16, 16},
-                                           .dependent_launch = true,
-                                           .multiprocessors = 132},
-                                          notes));
+  prepare_windows_and_experts(fake_device(kHopper, notes));
   EXPECT_GE(notes.code.size(), 5);
   expect_to_compile(notes, 90);
 }

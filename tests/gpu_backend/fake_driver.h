@@ -10,6 +10,27 @@
 
 namespace rondo::gpu {
 
+// NVIDIA's cards of compute capability 7.5 and 9.0.
+constexpr Capabilities kTuring = {.language = Language::Cuda,
+                                  .max_threads = 1024,
+                                  .shared_bytes = 48 << 10,
+                                  .dynamic_shared_bytes = 64 << 10,
+                                  .argument_bytes = 1024,
+                                  .subgroup_size = 32,
+                                  .narrow_storage = true,
+                                  .half_arithmetic = true,
+                                  .int8_dot = true,
+                                  .coherent_access = true,
+                                  .matrix_shape = {16, 16, 16},
+                                  .multiprocessors = 40};
+constexpr Capabilities kHopper = [] {
+  Capabilities hopper = kTuring;
+  hopper.dynamic_shared_bytes = 227 << 10;
+  hopper.warpgroups = hopper.dependent_launch = true;
+  hopper.multiprocessors = 132;
+  return hopper;
+}();
+
 // A driver that runs nothing, and notes what it was asked to do.
 class FakeDriver final : public Driver {
  public:

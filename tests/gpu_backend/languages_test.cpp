@@ -91,21 +91,7 @@ INSTANTIATE_TEST_SUITE_P(Languages, Cuda, testing::Values(75, 90), testing::Prin
 TEST_P(Cuda, EveryFamilyCompilesWithNvrtc) {
   const bool hopper = GetParam() == 90;
   FakeDriver::Notes notes;
-  prepare_every_family(fake_device({.language = Language::Cuda,
-                                    .max_threads = 1024,
-                                    .shared_bytes = 48 << 10,
-                                    .dynamic_shared_bytes = (hopper ? 227 : 64) << 10,
-                                    .argument_bytes = 1024,
-                                    .subgroup_size = 32,
-                                    .narrow_storage = true,
-                                    .half_arithmetic = true,
-                                    .int8_dot = true,
-                                    .coherent_access = true,
-                                    .matrix_shape = {16, 16, 16},
-                                    .warpgroups = hopper,
-                                    .dependent_launch = hopper,
-                                    .multiprocessors = hopper ? 132 : 40},
-                                   notes));
+  prepare_every_family(fake_device(hopper ? kHopper : kTuring, notes));
   EXPECT_THAT(families(notes), testing::IsSupersetOf({"attention_decode", "map", "matvec", "row", "sample"}));
 
   for (const auto& [name, code] : notes.code) {

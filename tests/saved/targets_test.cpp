@@ -9,18 +9,7 @@ namespace {
 
 using gpu::Capabilities;
 using gpu::FakeDriver;
-
-constexpr Capabilities kTuring = {.language = gpu::Language::Cuda,
-                                  .max_threads = 1024,
-                                  .shared_bytes = 48 << 10,
-                                  .dynamic_shared_bytes = 64 << 10,
-                                  .argument_bytes = 1024,
-                                  .subgroup_size = 32,
-                                  .narrow_storage = true,
-                                  .half_arithmetic = true,
-                                  .int8_dot = true,
-                                  .coherent_access = true,
-                                  .matrix_shape = {16, 16, 16}};
+using gpu::kTuring;
 
 class SavedTargets : public testing::Test, public ScratchPath {
  protected:
