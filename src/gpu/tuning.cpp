@@ -47,7 +47,7 @@ constexpr auto kFields = std::to_array<TuningField>({
     {"legendre_threads", &Tuning::legendre_threads},
 });
 
-// Both measured on an H100.
+// All three measured on an H100.
 constexpr Tuning kVulkan = {
     .multiprocessors = 32,
     .matvec_threads = 256,
@@ -80,6 +80,15 @@ constexpr Tuning kCuda = [] {
   tuning.matvec_words = tuning.wide_matvec_words = 28;
   // CUDA has the shared memory for a second stage.
   tuning.matmul_stages = tuning.attention_stages = 2;
+  return tuning;
+}();
+
+// Through WGSL, kernels are faster with less in flight for each thread.
+constexpr Tuning kWebGpu = [] {
+  Tuning tuning = kVulkan;
+  tuning.matvec_words = 24;
+  tuning.attention_heads = 1;
+  tuning.attention_keys = 2;
   return tuning;
 }();
 
@@ -116,7 +125,9 @@ constexpr Tuning kSoftware = {
 std::span<const TuningField> tuning_fields() { return kFields; }
 
 Tuning default_tuning(const Capabilities& capabilities) {
-  Tuning tuning = capabilities.language == Language::Cuda ? kCuda : kVulkan;
+  Tuning tuning = capabilities.language == Language::Cuda   ? kCuda
+                  : capabilities.language == Language::Wgsl ? kWebGpu
+                                                            : kVulkan;
   if (capabilities.software) {
     tuning = kSoftware;
   } else if (capabilities.multiprocessors > 0) {
