@@ -12,8 +12,9 @@ std::atomic<bool> stop_received = false;
 StopSignals::StopSignals() {
   struct sigaction action = {};
   action.sa_handler = [](int /*signal*/) { stop_received = true; };
-  action.sa_flags = static_cast<int>(SA_RESTART | SA_RESETHAND);
   for (size_t i = 0; i < kSignals.size(); ++i) {
+    // A terminal that closes sends SIGHUP twice: from the shell, and then from the kernel.
+    action.sa_flags = static_cast<int>(kSignals[i] == SIGHUP ? SA_RESTART : SA_RESTART | SA_RESETHAND);
     sigaction(kSignals[i], nullptr, &before_[i]);
     if (before_[i].sa_handler != SIG_IGN) sigaction(kSignals[i], &action, nullptr);
   }

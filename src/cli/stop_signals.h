@@ -6,7 +6,7 @@
 namespace rondo::cli {
 
 // While one lives, Ctrl-C, a scheduler's SIGTERM or a lost terminal asks a long job to stop, so that it can
-// save or tidy up. The same signal again ends the process. One that was ignored, as under nohup, stays so.
+// save or tidy up. Ctrl-C or SIGTERM again ends the process. One that was ignored, as under nohup, stays so.
 class StopSignals {
  public:
   StopSignals();

@@ -474,6 +474,9 @@ def test_interrupt_keeps_what_was_learned(rondo, bin_dir, chat_model, tmp_path, 
         try:
             assert any(line.startswith("Training") for line in process.stderr)
             process.send_signal(stop)
+            # A terminal that closes hangs up more than once. These come until the adapter is there.
+            while stop == signal.SIGHUP and not (tmp_path / "a").exists() and process.poll() is None:
+                process.send_signal(stop)
             error = process.communicate(timeout=300)[1]
         finally:
             process.kill()
