@@ -69,6 +69,15 @@ def test_values_and_gradients(one_device, case):
     compare(f"result = {case}")
 
 
+def test_floor_division_of_zeros_and_infinities(one_device):
+    values = np.float32([0, -0.0, 0.5, -0.5, 1, -1, 3, -3, np.inf, -np.inf, np.nan])
+    ours, theirs = (
+        (lib.tensor(values)[:, None] // lib.tensor(values)).cpu().numpy() for lib in (rondo, torch)
+    )
+    np.testing.assert_array_equal(ours, theirs)
+    np.testing.assert_array_equal(np.signbit(ours[theirs == 0]), np.signbit(theirs[theirs == 0]))
+
+
 def test_formulas_that_rely_on_exact_rounding_hold_on_every_device(device):
     compare("result = T.stack([edge.log1p(), edge.expm1(), edge.log2(), edge.nan_to_num()])")
     compare("result = edge_large % 6.283")
