@@ -67,7 +67,7 @@ def smollm2_gguf(smollm2, smollm2_reference, tmp_path_factory):
     path.unlink()
 
 
-@pytest.mark.parametrize("device", ["cpu", "vulkan"], indirect=True)
+@pytest.mark.parametrize("device", ["cpu", "vulkan", "webgpu"], indirect=True)
 def test_smollm2_chats_as_in_transformers(rondo, smollm2, smollm2_reference, device):
     question = "Explain in a paragraph why the sky is blue."
     count = 48 if device == "cpu" else 8
