@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace rondo {
 
@@ -20,6 +22,16 @@ inline std::string_view trim(std::string_view text) {
   const size_t first = text.find_first_not_of(kBlanks);
   return first == std::string_view::npos ? ""
                                          : text.substr(first, text.find_last_not_of(kBlanks) + 1 - first);
+}
+
+// Empty items count, so there is always one.
+inline std::vector<std::string_view> split_list(std::string_view text, char separator) {
+  std::vector<std::string_view> items;
+  for (size_t start = 0, end = 0; start <= text.size(); start = end + 1) {
+    end = std::min(text.find(separator, start), text.size());
+    items.push_back(text.substr(start, end - start));
+  }
+  return items;
 }
 
 // The characters of portable file names, which need no escape in a URL either.

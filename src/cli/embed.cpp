@@ -4,10 +4,10 @@
 
 #include "base/fail.h"
 #include "base/stopwatch.h"
+#include "base/strings.h"
 #include "cli/commands.h"
 #include "cli/input.h"
 #include "cli/loading.h"
-#include "cli/option_values.h"
 #include "cli/output.h"
 #include "text/utf8.h"
 

@@ -7,15 +7,6 @@
 
 namespace rondo::cli {
 
-std::vector<std::string_view> split_list(std::string_view text, char separator) {
-  std::vector<std::string_view> items;
-  for (size_t start = 0, end = 0; start <= text.size(); start = end + 1) {
-    end = std::min(text.find(separator, start), text.size());
-    items.push_back(text.substr(start, end - start));
-  }
-  return items;
-}
-
 int64_t parse_byte_count(std::string_view text) {
   const size_t letters = std::min(text.find_first_not_of("0123456789."), text.size());
   const std::string unit = ascii_lower(text.substr(letters));

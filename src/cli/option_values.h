@@ -5,15 +5,11 @@
 #include <cstdint>
 #include <optional>
 #include <string_view>
-#include <vector>
 
 #include "base/fail.h"
 
 // Reads the values of options. CLI11's own conversions take "010" for octal, and let "-1" wrap around.
 namespace rondo::cli {
-
-// Empty items count, so there is always one.
-std::vector<std::string_view> split_list(std::string_view text, char separator);
 
 // Nothing unless all of `text` is the number.
 template <typename Number>

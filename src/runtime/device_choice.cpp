@@ -54,10 +54,7 @@ const DeviceInfo& choose_device(std::string_view id, std::span<const DeviceInfo>
 
 std::vector<Device> open_devices(std::string_view list) {
   std::vector<Device> devices;
-  for (size_t start = 0, end = 0; start <= list.size(); start = end + 1) {
-    end = std::min(list.find(',', start), list.size());
-    devices.push_back(Device::open(trim(list.substr(start, end - start))));
-  }
+  for (const std::string_view id : split_list(list, ',')) devices.push_back(Device::open(trim(id)));
   return devices;
 }
 

@@ -314,17 +314,20 @@ Tensor floor_divide(const Operand& a, const Operand& b) {
   const auto divide = [&] {
     Tensor quotient = binary("floor_divide", Op::Div, Domain::Numbers, a, b);
     if (!is_float(quotient.dtype())) return quotient;
-    // 1 / 0.1F rounds up to 10, but leaves a remainder of nearly 0.1.
     const auto wide = [](const Operand& x) { return x.is_number() ? x : Operand(widened(x.tensor())); };
-    const Tensor whole = round((wide(a) - remainder(wide(a), wide(b))) / wide(b));
-    // Without a remainder, the divisor is zero or one side is infinite. As in PyTorch, inf // 2 is NaN and -1
-    // // inf is -1.
+    const Operand dividend = wide(a);
+    const Operand divisor = wide(b);
+    const Tensor ratio = widened(quotient);
+    // 1 / 0.1F rounds up to 10, but leaves a remainder of nearly 0.1.
+    const Tensor whole = round((dividend - remainder(dividend, divisor)) / divisor);
+    // Without a remainder, the divisor is zero or one side is infinite.
+    // As in PyTorch, inf // 2 is NaN and -1 // inf is -1.
     const Tensor zero = zeros_like(whole);
-    const Tensor undefined = isinf(wide(a) + zero) & (wide(b) != zero);
-    const Tensor below_zero = (quotient == 0) & (wide(a) * wide(b) < 0);
-    const Tensor edge = where(undefined, NAN, where(below_zero, -1, widened(quotient)));
+    const Tensor undefined = isinf(dividend + zero) & (divisor != zero);
+    const Tensor below_zero = (ratio == 0) & (dividend * divisor < 0);
+    const Tensor edge = where(undefined, NAN, where(below_zero, -1, ratio));
     // A zero has the quotient's sign.
-    return where(isfinite(whole), where(whole == 0, widened(quotient) * 0, whole), edge).to(quotient.dtype());
+    return where(isfinite(whole), where(whole == 0, ratio * 0, whole), edge).to(quotient.dtype());
   };
   return floor(
       differentiable("floor_divide", {a.tensor(), b.tensor()}, Saves::Nothing, divide, pass_gradient));

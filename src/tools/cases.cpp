@@ -8,6 +8,7 @@
 #include "base/cache_formats.h"
 #include "base/fail.h"
 #include "base/stopwatch.h"
+#include "base/strings.h"
 #include "rondo/autograd.h"
 #include "rondo/convolution.h"
 #include "tensor/inference.h"
@@ -24,14 +25,6 @@ constexpr int64_t kTrainingLinks = 8;
 constexpr double kWarmUpSeconds = 0.1;
 // Long enough that the round trip to the host hardly counts.
 constexpr double kBatchSeconds = 0.005;
-
-std::vector<std::string> split(const std::string& text, char separator) {
-  std::vector<std::string> parts;
-  for (size_t start = 0; start <= text.size(); start += parts.back().size() + 1) {
-    parts.push_back(text.substr(start, text.find(separator, start) - start));
-  }
-  return parts;
-}
 
 int64_t links_for(ChainLimits limits, int64_t bytes, int64_t flops) {
   return std::clamp(std::min(limits.bytes / bytes, limits.flops / flops), kMinLinks, kMaxLinks);
@@ -232,7 +225,8 @@ ChainLimits limits_for(const Device& device) {
 }
 
 Case make_case(const std::string& text, ChainLimits limits) {
-  const std::vector<std::string> parts = split(text, ':');
+  const std::vector<std::string_view> fields = split_list(text, ':');
+  const std::vector<std::string> parts(fields.begin(), fields.end());
   const auto number = [&](size_t i) { return std::stoll(parts[i]); };
   if ((parts[0] == "product" || parts[0] == "gated") && parts.size() == 5)
     return product(parts[0] == "gated", parse_dtype(parts[1]), number(2), number(3), number(4), limits);

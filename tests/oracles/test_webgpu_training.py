@@ -1,14 +1,13 @@
 """A whole training step through the WebGPU driver, against PyTorch."""
 
-import json
-
 import numpy as np
 import pytest
 import rondo as ro
 import torch
+from test_models import device  # noqa: F401
 
 
-def train_cnn(lib, device):
+def train_cnn(lib, device):  # noqa: F811
     """The losses of four steps on one batch."""
     random = np.random.default_rng(0)
     nn = lib.nn
@@ -34,10 +33,8 @@ def train_cnn(lib, device):
     return [run().item() for _ in range(4)]
 
 
-def test_a_cnn_trains_as_in_pytorch(rondo):
-    devices = json.loads(rondo("devices", "--json").stdout)["devices"]
-    if problem := next(device for device in devices if device["id"].startswith("webgpu"))["problem"]:
-        pytest.skip(problem)
-    losses = train_cnn(ro, "webgpu")
+@pytest.mark.parametrize("device", ["webgpu"], indirect=True)
+def test_a_cnn_trains_as_in_pytorch(device):  # noqa: F811
+    losses = train_cnn(ro, device)
     assert losses == pytest.approx(train_cnn(torch, "cpu"), rel=1e-4)
     assert losses[-1] < losses[0] - 0.5

@@ -12,10 +12,6 @@
 namespace rondo::sphere {
 namespace {
 
-int64_t count_characters(std::string_view text) {
-  return std::ssize(text) - std::ranges::count_if(text, utf8::continues);
-}
-
 // The line, and below it a mark under the characters from `column`. A long line is cut around them.
 std::string marked_line(std::string_view text, int64_t line, int64_t column, int64_t length) {
   constexpr int64_t kWidth = 160;
@@ -94,13 +90,13 @@ Source cleaned(Source source) {
 
 int64_t column_of(const Source& source, const Span& span) {
   const std::string_view before = std::string_view(source.text).substr(0, span.begin);
-  return 1 + count_characters(before.substr(before.rfind('\n') + 1));
+  return 1 + utf8::count(before.substr(before.rfind('\n') + 1));
 }
 
 void fail_at(const Source& source, const Span& span, std::string reason) {
   const std::string_view marked = std::string_view(source.text).substr(span.begin, span.end - span.begin);
   throw SourceError(source, span.line, column_of(source, span),
-                    std::max<int64_t>(1, count_characters(marked.substr(0, marked.find('\n')))),
+                    std::max<int64_t>(1, utf8::count(marked.substr(0, marked.find('\n')))),
                     std::move(reason));
 }
 
