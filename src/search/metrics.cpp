@@ -15,6 +15,12 @@ namespace {
 
 constexpr std::array<std::string_view, 4> kMetricNames = {"l2", "cosine", "dot", "hamming"};
 
+// Squares overflow beyond a length of 2^64, so a row that comes near it is scaled down. That is exact, and
+// leaves any such length between kLeastLength and 2^64. The kernels for nearest neighbours have the same
+// limit.
+constexpr double kLongLength = 0x1p60;
+constexpr double kLongScale = 0x1p-81;
+
 // Of f32 queries [..., width] with entries [count, width].
 Tensor dot_products(const Tensor& queries, const Tensor& entries) {
   const Autocast off(std::nullopt);
@@ -62,12 +68,16 @@ void check_vectors(std::string_view op, const Tensor& queries, const Tensor& ent
 
 Tensor squared_lengths(const Tensor& x) { return sum(x * x, -1); }
 
-Tensor unit_rows(const Tensor& x) {
+ScaledRows::ScaledRows(const Tensor& x) {
   const Tensor wide = x.to(DType::F32);
-  // Squares overflow beyond a length of 2^64, so a row that comes near it is first scaled down, exactly.
-  const Tensor is_long = squared_lengths(wide.detach()).unsqueeze(-1) > 0x1p120;
-  const Tensor safe = where(is_long, wide * 0x1p-81, wide);
-  return safe / maximum(vector_norm(safe, 2, {-1}, true), kLeastLength);
+  const Tensor is_long = squared_lengths(wide.detach()).unsqueeze(-1) > kLongLength * kLongLength;
+  rows = where(is_long, wide * kLongScale, wide);
+  lengths = maximum(vector_norm(rows, 2, {-1}, true), kLeastLength);
+}
+
+Tensor unit_rows(const Tensor& x) {
+  const ScaledRows scaled(x);
+  return scaled.rows / scaled.lengths;
 }
 
 Tensor paired_distances(const Tensor& a, const Tensor& b, Metric metric) {

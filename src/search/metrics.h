@@ -14,4 +14,12 @@ Tensor squared_lengths(const Tensor& x);
 Tensor paired_distances(const Tensor& a, const Tensor& b, Metric metric);  // The sides broadcast.
 Tensor unit_rows(const Tensor& x);
 
+// f32 rows with the same cosines, whose products cannot overflow. All but the longest stay as they are.
+struct ScaledRows {
+  explicit ScaledRows(const Tensor& x);
+
+  Tensor rows;
+  Tensor lengths;  // [..., 1], and at least kLeastLength.
+};
+
 }  // namespace rondo::search

@@ -1,10 +1,9 @@
 #include "rondo/complex.h"
 
-#include <limits>
-
 #include "base/fail.h"
 #include "rondo/ops.h"
 #include "tensor/access.h"
+#include "tensor/math/float_parts.h"
 
 namespace rondo {
 namespace {
@@ -24,13 +23,6 @@ void check_complex_operands(std::string_view op, const Tensor& a, const Tensor& 
 }
 
 Tensor is_real_part(const Tensor& z) { return arange(2, DType::I32, z.device()) == 0; }
-
-// What to divide by, so that squares neither overflow nor vanish. It cancels, so it needs no gradient.
-Tensor complex_scale(const Tensor& z) {
-  const Tensor parts = abs(z.detach().to(DType::F32));
-  return clamp(maximum(parts.slice(-1, 0, 1), parts.slice(-1, 1, 2)), std::numeric_limits<float>::min(),
-               0x1p126);
-}
 
 Tensor squared_magnitude(const Tensor& z) {
   const Tensor real = z.select(-1, 0), imaginary = z.select(-1, 1);
@@ -59,18 +51,16 @@ Tensor complex_multiply(const Tensor& a, const Tensor& b) {
 
 Tensor complex_divide(const Tensor& a, const Tensor& b) {
   check_complex_operands("complex_divide", a, b);
-  const Tensor scale = complex_scale(b);
-  const Tensor scaled = b / scale;
+  const Tensor wide = b.to(DType::F32);
+  const Tensor scale = common_scale(wide.slice(-1, 0, 1), wide.slice(-1, 1, 2));
+  const Tensor scaled = wide / scale;
   const Tensor quotient = complex_multiply(a, conj(scaled) / squared_magnitude(scaled).unsqueeze(-1)) / scale;
   return quotient.to(promote("complex_divide", a.dtype(), b.dtype()));
 }
 
 Tensor complex_abs(const Tensor& z) {
   check_complex("complex_abs", z);
-  const Tensor scale = complex_scale(z);
-  const Tensor square = squared_magnitude(z / scale);
-  const Tensor is_zero = square == 0;
-  return where(is_zero, 0, sqrt(where(is_zero, 1, square)) * scale.select(-1, 0)).to(z.dtype());
+  return hypotenuse(z.select(-1, 0).to(DType::F32), z.select(-1, 1).to(DType::F32)).to(z.dtype());
 }
 
 Tensor angle(const Tensor& z) {

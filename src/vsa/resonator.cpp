@@ -1,4 +1,5 @@
 // Resonator networks (Frady, Kent, Olshausen and Sommer, 2020). They work on floats, whatever the kind.
+#include "search/metrics.h"
 #include "vsa/common.h"
 
 namespace rondo::vsa {
@@ -68,7 +69,8 @@ Matches factorize(const Hypervectors& x, const Hypervectors& domains, int64_t it
   }
 
   const NoGrad no_grad;
-  const Hypervectors target = as_floats(x);
+  const Hypervectors given = as_floats(x);
+  const Hypervectors target = narrowed(like(given, search::ScaledRows(given.data()).rows), given);
   const std::vector<Hypervectors> codebooks = floats_along(domains, 0);
   std::vector<Hypervectors> estimates = floats_along(normalize(multibundle(as_floats(domains))), 0);
   std::vector<Tensor> evidence(factors);

@@ -2,6 +2,7 @@
 #include "nn/functional/operands.h"
 #include "rondo/search.h"
 #include "rondo/sorting.h"
+#include "search/metrics.h"
 #include "vsa/bits.h"
 #include "vsa/common.h"
 
@@ -64,9 +65,10 @@ Tensor cosine_similarity(const Hypervectors& a, const Hypervectors& b) {
   constexpr std::string_view kOp = "cosine_similarity";
   check_comparable(kOp, a, b);
   if (!holds_floats(a.model())) return dot_in_f32(a, b) / a.space().dimensions;
-  const auto length = [](const Hypervectors& x) { return vector_norm(widen(x.data()), 2, {-1}, true); };
-  const auto [rows, columns] = paired(length(a), length(b));
-  return finish_similarity(kOp, dot_in_f32(a, b) / maximum((rows * columns).squeeze(-1), 1e-8), a, b);
+  const search::ScaledRows x(a.data()), y(b.data());
+  const auto [rows, columns] = paired(x.lengths, y.lengths);
+  const Tensor products = dot_in_f32(like(a, x.rows), like(b, y.rows));
+  return finish_similarity(kOp, products / (rows * columns).squeeze(-1), a, b);
 }
 
 Tensor hamming_similarity(const Hypervectors& a, const Hypervectors& b) {

@@ -102,6 +102,7 @@ round([-2.5 -1.5 -0.5 0.5 1.5 2.5] + 0 * s)  mod(r, 0)  mod(0.3, 0.1)  mod(-5, 3
 r.^2  r.^3  r.^-2  r.^0  r.^7  r.^n  p.^0.5  p.^-1.5  p.^s  2.^r  s^2  s^n  c.^(1:3)  pi * r  r / numel(r)
 (r > 0) + (r > 1)  -(r > 0)  (r > 0) .* r  ~r  r & 0  1 | r  s > 0 && n > 0  s > 0 || n > 0  false && missing
 asinh(1e-20 * r) * 1e20  asinh(1e30 * r)  acosh(1 + abs(c))  acosh(1e30 * p)  heaviside(c)
+hypot(1e30 * r, 2e30) / 1e30  hypot(1e-30 * r, 1e-30 * c) * 1e30  hypot(0 * r, c)  hypot(r / 0, 1)
 sind([-180 0 180 360]) == 0  cosd([-450 90 270]) == 0  sind(-400:35:400)  cosd(-400:35:400)
 polyval([2 0 -1 3], N)  polyval(c, r)  polyval(r, 0.5)  polyval(s, N)  polyval(2, c)  polyval([], r)  polyval(c, [])
 legendre(4, [-1 -0.3 0.6 1])  legendre(5, [0.2 0.9], 'norm')  legendre(3, 0.4, 'sch')  eps  [Inf -inf NaN]
@@ -128,6 +129,9 @@ N + c'  r .* c  find([0 1 0 2])  find([0 1; 1 1], 2)  sort([3 NaN 1 2])  sort([3
 max(r)  min(N)  max(N, [], 2)  min(c, [], 1)  max([])  sum([])  prod([])  sum(zeros(0, 3))  max([1 NaN 3])
 var(r)  std(N)  std(N, 1)  var(N, 0, 2)  std(s)  diff(r)  diff(N)  diff(N, 1, 2)  dot(c, c')  dot(N, N)  dot(N, N, 2)
 norm(r)  norm(c, 1)  norm(r, Inf)  norm(r, -Inf)  norm(r, 3)  norm(N, 'fro')  mean(N(:))  N - mean(N)  r / max(abs(r))
+norm(1e30 * r) / 1e30  norm(1e-30 * r) * 1e30  norm(r, 200)  norm(1e30 * r, 3) / 1e30  norm(0 * r)
+norm(9e37 * r) / 9e37  norm(4e14 * r) / 4e14  norm(3e-10 * r) / 3e-10  norm(1e-36 * r) * 1e36
+norm(r / 0)  norm([NaN r])  norm([3e200 4e200]) / 1e200  norm(zeros(1, 0))  norm(zeros(1, 0), Inf)
 """)
     + ["[m, k] = max(N); y = [m; k];", "[~, y] = min(r);"],
     "matrices": values(r"""

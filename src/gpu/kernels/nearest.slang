@@ -18,7 +18,7 @@ static const uint kTeams = kThreads / kTeam;
 static const uint kStep = kTeams * kTeamRows;
 static const uint kNoRow = 0xFFFFFFFF;
 static const float kLeastLength = 1e-12;  // As in rondo/metric.h.
-static const float kLongLength = 1e18;    // The squares of a longer vector may overflow.
+static const float kLongLength = 0x1p60;  // As in search/metrics.cpp, which scales longer rows down alike.
 static const uint kTooLong = 0xFFFFFFFF;  // No distance has this key.
 
 float add_products(float4 a, float4 b, float sum) {
@@ -51,24 +51,20 @@ struct Distance {
   }
 }
 
-// A power of two that keeps the row's squares finite, and its length above kLeastLength.
-float safe_scale(WordRows rows, uint row) {
-  uint largest = 0;
-  [loop] for (uint column = 0; column < rows.width; column++) largest = max(largest, rows.word(row, column) & 0x7FFFFFFF);
-  return asfloat(largest) > 0x1p44 ? 0x1p-81 : 1;
-}
-
-// By one thread, since such vectors are rare.
+// By one thread, since such vectors are rare. The first turn finds which of the two to scale down.
 float long_cosine_distance(WordRows queries, uint query, WordRows entries, uint entry) {
-  let scales = float2(safe_scale(queries, query), safe_scale(entries, entry));
   float product = 0;
-  float2 squares = 0;
-  [loop] for (uint column = 0; column < entries.width; column++) {
-    let pair = asfloat(uint2(queries.word(query, column), entries.word(entry, column))) * scales;
-    product = fma(pair.x, pair.y, product);
-    squares = fma(pair, pair, squares);
+  float2 lengths = 0;
+  [loop] for (uint turn = 0; turn < 2; turn++) {
+    let scales = select(lengths > kLongLength, float2(0x1p-81), float2(1));
+    float3 sums = 0;
+    [loop] for (uint column = 0; column < entries.width; column++) {
+      let pair = asfloat(uint2(queries.word(query, column), entries.word(entry, column))) * scales;
+      sums = fma(pair.xyx, pair.xyy, sums);
+    }
+    lengths = max(sqrt(sums.xy), kLeastLength);
+    product = sums.z;
   }
-  let lengths = max(sqrt(squares), kLeastLength);
   return 1 - product / lengths.x / lengths.y;
 }
 

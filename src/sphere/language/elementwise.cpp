@@ -8,6 +8,7 @@
 #include "sphere/language/budget.h"
 #include "sphere/language/builtins.h"
 #include "sphere/language/operations.h"
+#include "tensor/math/float_parts.h"
 
 namespace rondo::sphere::language {
 namespace {
@@ -158,10 +159,10 @@ Tensor is_true(const Operand& x, const Operand& other) {
 }
 
 Tensor device_hypot(const Operand& a, const Operand& b) {
-  const auto squared = [](const Operand& x) {
-    return x.is_number() ? Operand(x.number() * x.number()) : x * x;
+  const auto side = [](const Operand& x, const Operand& other) {
+    return x.is_number() ? full({}, x.number(), DType::F32, other.tensor().device()) : x.tensor();
   };
-  return sqrt(squared(a) + squared(b));
+  return hypotenuse(side(a, b), side(b, a));
 }
 
 const std::map<std::string_view, Binary>& binary_functions() {

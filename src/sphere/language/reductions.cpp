@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <limits>
 #include <numeric>
 
 #include "base/fail.h"
@@ -166,6 +167,22 @@ Value dot_product(const Invocation& call) {
   return summed(a * b, call.size() > 2 ? dimension_of(call[2]) : first_long_dimension(a));
 }
 
+// The 2-norm of magnitudes along the last axis, in one pass. The squares are summed at three scales, and the
+// largest that stays below the cap counts.
+Tensor length_of(const Tensor& x) {
+  constexpr double kCap = 0x1p50, kStep = 0x1p80;
+  const auto squares_at = [&](double scale) { return sum(square(minimum(x * scale, kCap)), -1, true); };
+  Tensor total = squares_at(1 / kStep);
+  Operand unit = kStep;
+  for (const double scale : {1.0, kStep}) {
+    const Tensor squares = squares_at(scale);
+    const Tensor fits = squares < kCap * kCap;
+    total = where(fits, squares, total);
+    unit = where(fits, 1 / scale, unit);
+  }
+  return sqrt(total) * unit;
+}
+
 Value norm_of(const Invocation& call) {
   const bool named = call.size() > 1 && call[1].type() == Value::Type::Text;
   if (named && call[1].text("the order") != "fro") fail("expected a number or 'fro' as the order");
@@ -173,8 +190,15 @@ Value norm_of(const Invocation& call) {
     fail("expected a vector, but found {}; norm(x, 'fro') takes all elements", call[0].size_text());
   const double order = call.size() > 1 && !named ? call[1].number("the order") : 2;
   const Value x = elementwise("abs", call[0].reshaped(call[0].size(), 1));
-  if (std::isinf(order)) return extremes_of({x, 0}, order > 0, false)[0];
-  return elementwise("power", summed(elementwise("power", x, order), 0), 1 / order);
+  if (order == 1 || x.size() == 0) return summed(x, 0);
+  if (order == 2 && !x.is_constant()) return Value(length_of(x.floats(x.device())));
+  Value extreme = extremes_of({x, 0}, order > 0, false)[0];
+  if (std::isinf(order)) return extreme;
+  // The powers are of ratios to the element that counts most, so their sum neither overflows nor vanishes.
+  const double least =
+      x.is_constant() ? std::numeric_limits<double>::min() : std::numeric_limits<float>::min();
+  const Value scale = elementwise("min", elementwise("max", extreme, least), 1 / least);
+  return scale * elementwise("power", summed(elementwise("power", x / scale, order), 0), 1 / order);
 }
 
 }  // namespace

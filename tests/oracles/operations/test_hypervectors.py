@@ -78,6 +78,23 @@ def test_random_hypervectors_are_unrelated(model):
     assert others.std() == pytest.approx(deviation, rel=0.15)
 
 
+def test_a_cosine_does_not_depend_on_the_lengths(device):
+    directions = np.random.default_rng(0).uniform(-1, 1, (6, 9))
+    scales = np.array([[1], [1e-10], [1e-5], [2e19], [1e30], [3e38]])
+    x = vsa.from_dense(rondo.tensor(directions * scales), "HRR")
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    assert_close(vsa.cosine_similarity(x, x), directions @ directions.T)
+
+
+@pytest.mark.parametrize("model", ["MAP", "HRR"])
+def test_factors_do_not_depend_on_the_length(model):
+    domains = vsa.stack([make(vsa.random, 4, model) for _ in range(2)])
+    huge = vsa.from_dense(vsa.bind(domains[0, 3], domains[1, 2]).data * 1e30, model)
+    similarity, indices = vsa.factorize(huge, domains, 4)
+    assert indices.tolist() == [3, 2]
+    assert_close(similarity, 1.0)
+
+
 @every_model
 def test_the_identity_changes_nothing(model):
     x = make(vsa.random, 2, model)
