@@ -1,31 +1,15 @@
 #include "server/openai/json_output.h"
 
-#include <fmt/core.h>
-
 #include <random>
 #include <utility>
 
-#include "text/encodings.h"
-#include "text/utf8.h"
+#include <nlohmann/json.hpp>
 
 namespace rondo::server::openai {
 
+// In ASCII, since some clients end a stream's lines at U+0085, U+2028 and U+2029 too.
 std::string json_string(std::string_view text) {
-  std::string valid;
-  utf8::append_lossy(valid, text, false);
-  const std::string escaped = json_escaped(valid);
-  std::string json = "\"";
-  for (std::string_view rest = escaped; !rest.empty();) {
-    const std::string_view character = rest.substr(0, utf8::length(rest[0]));
-    rest.remove_prefix(character.size());
-    // Some clients end a stream's lines at these three too.
-    if (character == "\u0085" || character == "\u2028" || character == "\u2029") {
-      json += fmt::format("\\u{:04x}", static_cast<uint32_t>(utf8::scan(character).first));
-    } else {
-      json += character;
-    }
-  }
-  return json += '"';
+  return nlohmann::json(text).dump(-1, ' ', true, nlohmann::json::error_handler_t::replace);
 }
 
 std::string json_bytes(std::string_view bytes) {
