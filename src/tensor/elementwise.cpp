@@ -10,6 +10,7 @@
 #include "tensor/access.h"
 #include "tensor/autograd/differentiable.h"
 #include "tensor/autograd/record.h"
+#include "tensor/math/float_parts.h"
 #include "tensor/variants.h"
 
 namespace rondo {
@@ -108,6 +109,10 @@ Tensor in_f32(const Tensor& x, const Function& function) {
 // Rules work in f32, and the backward pass rounds their results once. `g` is the gradient of the result y.
 Tensor widened(const Tensor& x) { return x.defined() ? x.to(DType::F32) : x; }
 
+Tensor wide_tensor(const Operand& x, const Device& device) {
+  return x.is_number() ? full({}, x.number(), DType::F32, device) : widened(x.tensor());
+}
+
 // Takes g, and the input or the result, whichever was saved.
 using UnaryRule = Tensor (*)(const Tensor& g, const Tensor& saved);
 
@@ -182,16 +187,13 @@ Tensor base_gradient(const Tensor& g, const Operand& a, const Operand& b) {
 }
 
 Tensor exponent_gradient(const Tensor& g, const Operand& a, const Operand& b) {
-  const Tensor base = a.is_number() ? full({}, a.number(), DType::F32, g.device()) : a.tensor();
+  const Tensor base = wide_tensor(a, g.device());
   return g * where((base == 0) & (b >= 0), 0, pow(base, b) * log(base));
 }
 
 // The gradient of a in atan2(a, b), which is zero at the origin.
 Tensor angle_gradient(const Tensor& g, const Operand& a, const Operand& b) {
-  const auto as_tensor = [&](const Operand& x) {
-    return x.is_number() ? full({}, x.number(), DType::F32, g.device()) : x.tensor();
-  };
-  const Tensor squares = as_tensor(a) * a + as_tensor(b) * b;
+  const Tensor squares = wide_tensor(a, g.device()) * a + wide_tensor(b, g.device()) * b;
   return g * b * where(squares == 0, 0, 1 / squares);
 }
 
@@ -314,20 +316,15 @@ Tensor floor_divide(const Operand& a, const Operand& b) {
   const auto divide = [&] {
     Tensor quotient = binary("floor_divide", Op::Div, Domain::Numbers, a, b);
     if (!is_float(quotient.dtype())) return quotient;
-    const auto wide = [](const Operand& x) { return x.is_number() ? x : Operand(widened(x.tensor())); };
-    const Operand dividend = wide(a);
-    const Operand divisor = wide(b);
+    const Tensor x = wide_tensor(a, quotient.device());
+    const Tensor y = wide_tensor(b, quotient.device());
     const Tensor ratio = widened(quotient);
     // 1 / 0.1F rounds up to 10, but leaves a remainder of nearly 0.1.
-    const Tensor whole = round((dividend - remainder(dividend, divisor)) / divisor);
-    // Without a remainder, the divisor is zero or one side is infinite.
-    // As in PyTorch, inf // 2 is NaN and -1 // inf is -1.
-    const Tensor zero = zeros_like(whole);
-    const Tensor undefined = isinf(dividend + zero) & (divisor != zero);
-    const Tensor below_zero = (ratio == 0) & (dividend * divisor < 0);
-    const Tensor edge = where(undefined, NAN, where(below_zero, -1, ratio));
-    // A zero has the quotient's sign.
-    return where(isfinite(whole), where(whole == 0, ratio * 0, whole), edge).to(quotient.dtype());
+    const Tensor rest = fmod(x, y);
+    const Tensor whole = round((x - rest) / y) - where((rest != 0) & ((x < 0) != (y < 0)), 1.0, 0.0);
+    // A quotient too large for fmod is whole already.
+    const Tensor as_divided = (y == 0) | (isfinite(x) & isnan(rest));
+    return where(as_divided, ratio, with_sign_of(whole, ratio)).to(quotient.dtype());
   };
   return floor(
       differentiable("floor_divide", {a.tensor(), b.tensor()}, Saves::Nothing, divide, pass_gradient));

@@ -69,13 +69,33 @@ def test_values_and_gradients(one_device, case):
     compare(f"result = {case}")
 
 
-def test_floor_division_of_zeros_and_infinities(one_device):
-    values = np.float32([0, -0.0, 0.5, -0.5, 1, -1, 3, -3, np.inf, -np.inf, np.nan])
-    ours, theirs = (
-        (lib.tensor(values)[:, None] // lib.tensor(values)).cpu().numpy() for lib in (rondo, torch)
+def divisions(library, dividends, divisors):
+    """The remainders and the whole quotients of every pair, as [remainder, fmod, floor, trunc]."""
+    a, b = library.tensor(dividends)[:, None], library.tensor(divisors)
+    return library.stack([a % b, a.fmod(b), a // b, a.div(b, rounding_mode="trunc")]).cpu().numpy()
+
+
+def test_division_of_zeros_infinities_and_huge_quotients(device):
+    sizes = np.float32([0, 1e-30, 0.1, 0.5, 1, 3, 1e7, 1e18, 1e30, 2e38, 3e38, np.inf, np.nan])
+    values = np.concatenate([sizes, -sizes])
+    ours, theirs = (divisions(library, values, values) for library in (rondo, torch))
+    with np.errstate(all="ignore"):
+        quotients = abs(values[:, None].astype(np.float64) / values)
+    theirs[:2, quotients >= 2**60] = np.nan  # The stated limit.
+    np.testing.assert_array_equal(ours[:2], theirs[:2])
+    np.testing.assert_allclose(ours[2], theirs[2], rtol=4e-7)  # A GPU divides to 2.5 ulp.
+    np.testing.assert_array_equal(
+        np.signbit(ours[:3][theirs[:3] == 0]), np.signbit(theirs[:3][theirs[:3] == 0])
     )
-    np.testing.assert_array_equal(ours, theirs)
-    np.testing.assert_array_equal(np.signbit(ours[theirs == 0]), np.signbit(theirs[theirs == 0]))
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int32])
+def test_division_of_the_extreme_integers_wraps_and_by_zero_gives_zero(device, dtype):
+    limits = np.iinfo(dtype)
+    values = np.array([limits.min, limits.min + 1, -7, -2, -1, 0, 1, 2, 7, limits.max]).astype(dtype)
+    wide = values.astype(np.int64)  # In which the least integer over -1 fits.
+    ours, theirs = divisions(rondo, values, values), divisions(torch, wide, np.where(wide == 0, 1, wide))
+    np.testing.assert_array_equal(ours, np.where(wide == 0, 0, theirs).astype(dtype), strict=True)
 
 
 def test_formulas_that_rely_on_exact_rounding_hold_on_every_device(device):
@@ -146,6 +166,7 @@ def test_an_index_outside_its_axis_on_the_device_touches_nothing(one_device):
         ("x.unfold(0, 4, 1)", "unfold: .*no windows of 4"),
         ("i.mul_(0.5)", "mul_: the result is f32"),
         ("row.detach().add_(m)", r"add_: the result is f32 \[4, 5\]"),
+        ("i.round(decimals=-1)", "round: with decimals, expected floats, got i64"),
         ("i ** -1", "pow: .*negative"),
         ("T.arange(0, 5, 0)", "arange: cannot count"),
         ("T.tensor([2**40])", "does not fit"),

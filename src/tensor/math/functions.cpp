@@ -8,6 +8,7 @@
 #include "rondo/autograd.h"
 #include "rondo/math.h"
 #include "tensor/access.h"
+#include "tensor/math/float_parts.h"
 #include "tensor/math/widening.h"
 
 namespace rondo {
@@ -96,7 +97,7 @@ Tensor float_remainder(std::string_view op, const Tensor& a, const Tensor& b, bo
     const Tensor divisor = abs(b);
     Tensor rest = where(abs(a) < divisor * 0x1p60, abs(a), std::nan(""));
     for (const double scale : {0x1p40, 0x1p20, 1.0}) rest = short_remainder(rest, divisor * scale);
-    rest = where(a < 0, -rest, rest);
+    rest = with_sign_of(rest, a);
     return std::vector{sign_of_divisor ? where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest) : rest};
   };
   const auto rule = [](const Backward& pass) {
