@@ -61,7 +61,9 @@ Tensor with_bias(const Tensor& y, const Tensor& bias, const Tensor& experts) {
 
 Routing route_by_softmax(const Tensor& logits, int64_t used, bool normalized) {
   const Sorted best = topk(logits, used);
-  return {best.indices, normalized ? softmax(best.values) : gather(softmax(logits), 1, best.indices)};
+  if (!normalized) return {best.indices, gather(softmax(logits), 1, best.indices)};
+  const Tensor weights = exp(best.values - best.values.slice(1, 0, 1));
+  return {best.indices, weights, sum(weights, 1, true)};
 }
 
 Tensor Experts::operator()(const Tensor& x, const Routing& routing) const {
@@ -80,7 +82,8 @@ Tensor Experts::operator()(const Tensor& x, const Routing& routing) const {
     const Tensor results = down.by_tile(activate(g, u), tiles.experts);
     y = weighted_rows(results.reshape({-1, x.size(1)}), tiles.places, routing.weights);
   }
-  return down_bias.defined() ? y + weighted_rows(down_bias, routing.experts, routing.weights) : y;
+  if (down_bias.defined()) y = y + weighted_rows(down_bias, routing.experts, routing.weights);
+  return routing.divisor.defined() ? y / routing.divisor : y;
 }
 
 Experts read_experts(const LayerReader& layer, bool bias) {

@@ -6,9 +6,11 @@
 
 namespace rondo {
 
-// Each token's experts and their weights, both [T, K].
 struct Routing {
-  Tensor experts, weights;
+  Tensor experts, weights;  // [T, K]
+  // [T, 1], or undefined. It divides the weighted sum rather than the weights, so that the experts need not
+  // wait for a reduction.
+  Tensor divisor = {};
 };
 
 // The K largest logits [T, experts], weighed by a softmax: over those alone if `normalized`, else over all.

@@ -85,9 +85,9 @@ DecoderLayer::Mlp sigmoid_mixture(const LayerReader& layer) {
   return [=](const Tensor& x) {
     const Tensor scores = sigmoid(router(x));
     const Tensor chosen = topk(mixture.biased_choice ? scores + bias : scores, mixture.used).indices;
-    Tensor weights = gather(scores, 1, chosen);
-    if (mixture.normalized) weights = weights / (sum(weights, 1, true) + 1e-6);
-    return experts(x, {chosen, weights * mixture.scale});
+    const Tensor weights = gather(scores, 1, chosen);
+    return experts(
+        x, {chosen, weights * mixture.scale, mixture.normalized ? sum(weights, 1, true) + 1e-6 : Tensor()});
   };
 }
 

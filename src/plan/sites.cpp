@@ -27,6 +27,7 @@ constexpr int64_t kLaunchWork = 1 << 14;
 // Two maps cover a rotation. More would let a chain of stencils grow exponentially.
 constexpr size_t kMostMaps = 2;
 constexpr size_t kMostTinySites = 4;
+constexpr int64_t kHandful = 16;
 // A value that is computed again has at most this many uses, which compute it this often in all.
 constexpr size_t kMostRecomputingUses = 48;
 constexpr int64_t kMostRecomputations = 8;
@@ -135,10 +136,20 @@ class SiteChooser {
     return std::ranges::all_of(pending_, [&](int use) { return fits(v, uses_[use]); });
   }
 
+  // Little work on a handful of one kernel's results, such as the weights of a token's experts. A step that
+  // stored it would hold up the next kernel.
+  bool is_cheap_between_kernels(int v) const {
+    const Stage& stage = stages_[v];
+    return launch_work_ > 0 && value(v).kind != Kind::Reduce && value(v).size <= kHandful &&
+           std::ssize(pending_) <= kHandful && stage.kernel != kNone && stage.feeds_kernel &&
+           stage.work <= kCheapWork;
+  }
+
   bool has_few_uses(int v) const {
     const int site = uses_[pending_[0]].site;
     if (pending_.size() <= kMostMaps && uses_[pending_.back()].site == site) return true;
     if (stages_[v].generated && stages_[v].work <= kCheapWork) return true;
+    if (is_cheap_between_kernels(v)) return true;
     // A few small maps repeat cheap work rather than wait for a step that does it.
     return pending_.size() <= kMostTinySites && value(v).kind == Kind::Apply &&
            stages_[v].work <= kCheapWork && std::ranges::all_of(pending_, [&](int use) {

@@ -6,6 +6,7 @@
 #include "base/arithmetic.h"
 #include "plan/paper_device.h"
 #include "plan/reductions.h"
+#include "rondo/sorting.h"
 #include "support/error_of.h"
 #include "tensor/inference.h"
 
@@ -337,6 +338,21 @@ TEST_F(Fusion, PartsOfAConcatenationNeedNoBarrier) {
                 return cat({exp(x), y.slice(1, 0, 100)}, 1);
               }),
               ElementsAre("map exp", "& map copy"));
+}
+
+TEST_F(Fusion, AProductDoesNotWaitForASumOfTheWeightsThatItShares) {
+  const Tensor logits = paper.state({1, 32});
+  const Tensor input = paper.state({1, 256});
+  const Tensor up = paper.state({4096, 256});
+  const Tensor down = paper.state({256, 4096});
+  const Labels labels = steps([&] {
+    const Tensor best = topk(logits, 4).values;
+    const Tensor weights = exp(best - best.slice(1, 0, 1));
+    const Tensor hidden = linear(input, up).reshape({4, 1024}) * weights.reshape({4, 1});
+    return linear(hidden.reshape({1, 4096}), down) / sum(weights, 1, true);
+  });
+  EXPECT_THAT(labels,
+              ElementsAre("topk", "matvec f32 > sub exp mul", "& row sub exp sum", "matvec f32 > div"));
 }
 
 TEST_F(Fusion, ASamplingLoopEndsInOneMap) {
