@@ -348,11 +348,11 @@ TEST_F(Fusion, AProductDoesNotWaitForASumOfTheWeightsThatItShares) {
   const Labels labels = steps([&] {
     const Tensor best = topk(logits, 4).values;
     const Tensor weights = exp(best - best.slice(1, 0, 1));
-    const Tensor hidden = linear(input, up).reshape({4, 1024}) * weights.reshape({4, 1});
+    const Tensor hidden = linear(input * best.select(1, 0), up).reshape({4, 1024}) * weights.reshape({4, 1});
     return linear(hidden.reshape({1, 4096}), down) / sum(weights, 1, true);
   });
   EXPECT_THAT(labels,
-              ElementsAre("topk", "matvec f32 > sub exp mul", "& row sub exp sum", "matvec f32 > div"));
+              ElementsAre("topk", "row sub exp sum", "& mul > matvec f32 > sub exp mul", "matvec f32 > div"));
 }
 
 TEST_F(Fusion, ASamplingLoopEndsInOneMap) {
