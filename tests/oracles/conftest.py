@@ -1,7 +1,10 @@
 """Fixtures for the tests that compare Rondo with outside oracles."""
 
+import gzip
+import json
 import os
 import shutil
+import struct
 import subprocess
 from pathlib import Path
 
@@ -53,6 +56,25 @@ def rondo(run_program):
 
 
 @pytest.fixture(scope="session")
+def find_device(rondo):
+    """find_device("vulkan") gives the id of the first usable device whose id starts so, or skips the test."""
+    devices = json.loads(rondo("devices", "--json").stdout)["devices"]
+
+    def find(name, *, real_gpu=False):
+        named = [device for device in devices if device["id"].startswith(name)]
+        if real_gpu:
+            named = [device for device in named if device["kind"] in ("discrete", "integrated")]
+        for device in named:
+            if not device["problem"]:
+                return device["id"]
+        pytest.skip(
+            named[0]["problem"] if named else f"there is no {'GPU' if real_gpu else name + ' device'}"
+        )
+
+    return find
+
+
+@pytest.fixture(scope="session")
 def smollm2():
     """The folder of SmolLM2-135M-Instruct, as Hugging Face's own client downloads it."""
     from huggingface_hub import hf_hub_download
@@ -62,6 +84,28 @@ def smollm2():
     for file in (*(f"{stem}.json" for stem in files), "merges.txt", "model.safetensors"):
         path = hf_hub_download("HuggingFaceTB/SmolLM2-135M-Instruct", file)
     return Path(path).parent
+
+
+@pytest.fixture(scope="session")
+def fashion_mnist():
+    """The folder with the data set's four files."""
+    folder = Path("/usr/share/datasets/fashion-mnist")
+    if not folder.exists():
+        pytest.skip("the Debian package dataset-fashion-mnist is not installed")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def few_clothes(fashion_mnist, tmp_path_factory):
+    """A folder with the first images of Fashion-MNIST."""
+    folder = tmp_path_factory.mktemp("fashion-mnist")
+    for source in fashion_mnist.glob("*.gz"):
+        count = 4000 if source.name.startswith("train") else 500
+        with gzip.open(source) as file:
+            magic, _ = struct.unpack(">II", file.read(8))
+            rest = file.read(8 + count * 28 * 28 if "images" in source.name else count)
+        (folder / source.name).write_bytes(gzip.compress(struct.pack(">II", magic, count) + rest, 0))
+    return folder
 
 
 @pytest.fixture(scope="session")

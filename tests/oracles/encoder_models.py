@@ -1,15 +1,14 @@
 """Random BERT and T5 models as folders and as GGUF, and the real ones from the hub."""
 
 import json
-import os
 from pathlib import Path
 
 import gguf
 import numpy as np
-import pytest
 import torch
 import transformers
 from huggingface_hub import snapshot_download
+from model_gguf import finish_file
 from model_oracle import PROSE
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
@@ -30,10 +29,6 @@ COMMON_WORDS = [
     "that",
     "are",
 ]
-
-large = pytest.mark.skipif(
-    not os.environ.get("RONDO_LARGE_MODELS"), reason="set RONDO_LARGE_MODELS=1 to download this model"
-)
 
 
 def hub_folder(name):
@@ -116,7 +111,7 @@ def save_random_t5(folder, gated=False):
     return model
 
 
-def finish_gguf(writer, architecture, layers, tensors, matrix_type):
+def write_tensors(writer, architecture, layers, tensors, matrix_type):
     names = gguf.get_tensor_name_map(architecture, layers)
     for name, tensor in tensors.items():
         values = tensor.detach().numpy()
@@ -124,10 +119,7 @@ def finish_gguf(writer, architecture, layers, tensors, matrix_type):
         small = values.ndim == 1 or any(table in ours for table in ("position_embd", "token_types", "rel_b"))
         kind = gguf.GGMLQuantizationType.F32 if small or values.shape[-1] % 32 else matrix_type
         writer.add_tensor(ours, gguf.quants.quantize(values.astype(np.float32), kind), raw_dtype=kind)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    finish_file(writer)
     return writer.path
 
 
@@ -162,7 +154,7 @@ def save_bert_gguf(path, model, folder, pooling, matrix_type=gguf.GGMLQuantizati
         for name, tensor in model.state_dict().items()
         if "pooler" not in name
     }
-    return finish_gguf(writer, gguf.MODEL_ARCH.BERT, config.num_hidden_layers, tensors, matrix_type)
+    return write_tensors(writer, gguf.MODEL_ARCH.BERT, config.num_hidden_layers, tensors, matrix_type)
 
 
 def save_t5_gguf(path, model, folder, matrix_type=gguf.GGMLQuantizationType.F32):
@@ -188,4 +180,4 @@ def save_t5_gguf(path, model, folder, matrix_type=gguf.GGMLQuantizationType.F32)
     writer.add_add_space_prefix(True)
     # Each tied matrix comes once.
     tensors = dict(model.named_parameters())
-    return finish_gguf(writer, gguf.MODEL_ARCH.T5, config.num_layers, tensors, matrix_type)
+    return write_tensors(writer, gguf.MODEL_ARCH.T5, config.num_layers, tensors, matrix_type)

@@ -1,4 +1,6 @@
-"""A tiny model of each architecture beyond Llama's, as a type and settings for `save_random_model`."""
+"""A tiny model of each architecture, as a type and settings for `save_random_model`."""
+
+import torch
 
 YARN = {"rope_type": "yarn", "rope_theta": 500.0, "factor": 8.0, "original_max_position_embeddings": 128}
 LONG_ROPE = {
@@ -28,6 +30,26 @@ MULTIPLIERS = {
     "logits_scaling": 0.7,
 }
 
+LLAMA3 = {
+    "rope_type": "llama3",
+    "rope_theta": 500.0,
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 64,
+}
+
+# Llama, and those that differ from it in a setting.
+LLAMAS = {
+    "llama": ("llama", {}),
+    "llama-biased": ("llama", {"attention_bias": True, "mlp_bias": True, "tie_word_embeddings": True}),
+    "llama3": ("llama", {"rope_parameters": LLAMA3}),
+    "mistral": ("mistral", {"sliding_window": 256, "dtype": torch.float16}),
+    "qwen2": ("qwen2", {"rope_parameters": {"rope_type": "default", "rope_theta": 1e6}}),
+    "qwen3": ("qwen3", {"head_dim": 32, "dtype": torch.bfloat16}),
+}
+
+# The others.
 ARCHITECTURES = {
     "linear-rope": ("llama", {"rope_parameters": {"rope_type": "linear", "rope_theta": 1e4, "factor": 4.0}}),
     # transformers and llama.cpp ignore `attn_factor`, which some real files have.

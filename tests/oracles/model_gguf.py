@@ -23,6 +23,13 @@ ARCHITECTURES = {
 }
 
 
+def finish_file(writer):
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
 def add_tokenizer(writer, folder, pre_tokenizer):
     description = json.loads((folder / "tokenizer.json").read_text())
     vocabulary = description["model"]["vocab"]
@@ -208,8 +215,5 @@ def save_gguf(
     for name, values in tensors.items():
         is_matrix = values.ndim >= 2 and name.endswith(".weight")
         writer.add_tensor(name, np.ascontiguousarray(values, matrix_type if is_matrix else np.float32))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    finish_file(writer)
     return path

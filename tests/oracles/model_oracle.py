@@ -2,15 +2,21 @@
 
 import copy
 import json
+import os
 import re
 from pydoc_data.topics import topics
 
+import pytest
 import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 # English prose that every Python carries.
 PROSE = " ".join(" ".join(topics[name] for name in ("objects", "execmodel", "exceptions", "truth")).split())
+PROMPT = PROSE[:200]  # More than one page of the cache.
+
+GREEDY = ("--temperature", 0)
+CPU = ("--device", "cpu")
 
 TINY = {
     "vocab_size": 384,
@@ -26,6 +32,10 @@ TINY = {
 
 # Where the top two logits are closer than this, either may win.
 MARGIN = 0.05
+
+large = pytest.mark.skipif(
+    not os.environ.get("RONDO_LARGE_MODELS"), reason="set RONDO_LARGE_MODELS=1 to download this model"
+)
 
 
 def save_tokenizer(folder, size):

@@ -1,6 +1,5 @@
 """Each architecture beyond Llama's, on random weights, against transformers in f32 and against llama.cpp."""
 
-import functools
 import json
 import shutil
 
@@ -13,6 +12,9 @@ from llama_cpp_tools import llama_cpp_perplexity
 from model_architectures import ARCHITECTURES, EXPERTS, GEMMA_ROPES, LONG_ROPE, YARN
 from model_gguf import save_gguf
 from model_oracle import (
+    CPU,
+    GREEDY,
+    PROMPT,
     PROSE,
     answer,
     assert_matches,
@@ -22,21 +24,12 @@ from model_oracle import (
     save_random_model,
 )
 from safetensors.torch import load_file, save_file
-from test_models import CPU, GREEDY, PROMPT
+from saved_models import model_saver
 
 
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
-    """saved(name) gives the folder, the GGUF file and the reference."""
-
-    @functools.cache
-    def save(name):
-        folder = tmp_path_factory.mktemp(name)
-        model_type, settings = ARCHITECTURES[name]
-        reference = save_random_model(folder, model_type, **settings)
-        return folder, save_gguf(folder / "model.gguf", reference, folder), reference
-
-    return save
+    return model_saver(tmp_path_factory, ARCHITECTURES)
 
 
 def check(rondo, model, reference, *options, prompt=PROMPT):
@@ -90,7 +83,7 @@ def test_several_batches_match_transformers(rondo, saved, tmp_path, name):
     (tmp_path / "text").write_text(PROSE[:3200])
     tokens = json.loads(rondo("tokenize", folder, "--json", stdin=PROSE[:3200]).stdout)["tokens"]
     ours = perplexity(rondo, folder, tmp_path / "text", "--context", 700, *CPU)
-    assert ours == pytest.approx(reference_perplexity(reference, tokens, 700), rel=1e-3)
+    assert ours == pytest.approx(reference_perplexity(reference, tokens, 700), rel=1e-4)
 
 
 FOLDERS_ONLY = {

@@ -9,14 +9,13 @@ import numpy as np
 import pytest
 import torch
 from llama_cpp_tools import llama_cpp_perplexity, run_llama_cpp
-from model_architectures import ARCHITECTURES, EXPERTS, YARN
-from model_oracle import PROSE, answer, perplexity, save_random_model
+from model_architectures import ARCHITECTURES, EXPERTS, LLAMAS, YARN
+from model_oracle import CPU, PROSE, answer, perplexity, save_random_model
 from safetensors.torch import load_file, save_file
-from test_models import CPU, RANDOM_MODELS
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 
 MODELS = {
-    name: (RANDOM_MODELS | ARCHITECTURES)[name]
+    name: (LLAMAS | ARCHITECTURES)[name]
     for name in ["llama-biased", "llama3", "qwen3", "granite", "gemma3", "phi3", "gpt2", "lfm2", "lfm2moe",
                  "qwen3moe", "gpt-oss-rounded", "qwen35", "bitnet", "bitnet-relu2"]
 } | {"qwen2": ("qwen2", {"rope_parameters": YARN | {"attention_factor": 1.5}})}  # fmt: skip

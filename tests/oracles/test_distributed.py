@@ -1,7 +1,6 @@
 """Data-parallel training under a real Open MPI."""
 
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -9,26 +8,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 import rondo
+from mpirun import mpirun_command
 
 TRAIN = Path(__file__).parent / "ranks/train.py"
 
 
 def launch(ranks, *arguments, device="cpu", **variables):
     """Without a count of ranks, Python runs alone."""
-    if ranks and not shutil.which("mpirun"):
-        pytest.skip("Open MPI's mpirun is missing")
-    mpirun = [
-        "mpirun",
-        "--allow-run-as-root",
-        "--oversubscribe",
-        "--mca",
-        "btl",
-        "self,vader",
-        "-n",
-        str(ranks),
-    ]
     environment = {"PYTHONPATH": str(Path(rondo.__file__).parents[1]), "RONDO_DEVICE": device, **variables}
-    command = [*(mpirun if ranks else []), sys.executable, *map(str, arguments)]
+    python = [sys.executable, *map(str, arguments)]
+    command = mpirun_command(*[python] * ranks) if ranks else python
     return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, timeout=300)
 
 

@@ -11,17 +11,17 @@ import gguf
 import pytest
 import torch
 import transformers
-from encoder_models import hub_folder, large, load_tokenizer, save_bert_gguf, save_random_bert
+from encoder_models import hub_folder, load_tokenizer, save_bert_gguf, save_random_bert
 from huggingface_hub import hf_hub_download
 from llama_cpp_tools import run_llama_cpp
-from model_oracle import PROSE
+from model_oracle import PROSE, large
 from safetensors.torch import load_file, save_file
 from tokenizers import models, pre_tokenizers
 
 DEVICE = os.environ.get("RONDO_DEVICE") or "cpu"
 # For values of about one. A GPU's activations are f16.
-F16 = 2e-2
-TOLERANCE = 5e-5 if DEVICE == "cpu" else F16
+F32, F16 = 5e-5, 2e-2
+TOLERANCE = F32 if DEVICE == "cpu" else F16
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 CLASSIFIER = transformers.AutoModelForSequenceClassification
 
@@ -109,21 +109,13 @@ def test_a_plain_folder_gives_the_mean(embed, bert):
     assert_close(embed(folder, TEXTS[5:6], "--normalize"), unit(expected[5:6]))
 
 
-def require_vulkan(rondo):
-    devices = json.loads(rondo("devices", "--json").stdout)["devices"]
-    if not any(device["id"].startswith("vulkan") and not device.get("problem") for device in devices):
-        pytest.skip("there is no Vulkan device")
-
-
-@pytest.mark.parametrize("device", ["cpu", "vulkan"])
-def test_a_layer_is_seven_dispatches(rondo, bert, device):
-    if device == "vulkan":
-        require_vulkan(rondo)
+@pytest.mark.parametrize(("driver", "tolerance"), [("cpu", F32), ("vulkan", F16)])
+def test_a_layer_is_seven_dispatches(rondo, find_device, bert, driver, tolerance):
     folder, model = bert
     texts = ["the name", "of an object is", "that block of code and the exception", "x" * 40, "y" * 30]
-    result = rondo("embed", folder, *texts, "--json", "--plan", "--device", device)
+    result = rondo("embed", folder, *texts, "--json", "--plan", "--device", find_device(driver))
     expected = pooled(outputs(model, folder, texts))
-    assert_close(torch.tensor(json.loads(result.stdout)["embeddings"]), expected, F16)
+    assert_close(torch.tensor(json.loads(result.stdout)["embeddings"]), expected, tolerance)
     # Two more embed and mask, and two pool.
     assert int(re.search(r"(\d+) dispatches", result.stderr)[1]) <= 7 * model.config.num_hidden_layers + 4
 

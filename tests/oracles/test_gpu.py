@@ -10,6 +10,7 @@ import pytest
 import torch
 from model_architectures import ARCHITECTURES
 from model_oracle import (
+    GREEDY,
     PROSE,
     answer,
     assert_matches,
@@ -18,7 +19,6 @@ from model_oracle import (
     save_random_model,
 )
 
-GREEDY = ("--temperature", 0)
 WIDE_MODELS = {
     "llama": {
         "hidden_size": 4096,
@@ -42,17 +42,10 @@ WIDE_MODELS = {
 
 
 @pytest.fixture(scope="module")
-def gpu(rondo):
+def gpu(find_device):
     """The first GPU, of those that RONDO_DEVICE allows."""
     wanted = os.environ.get("RONDO_DEVICE", "").removeprefix("auto")
-    for device in json.loads(rondo("devices", "--json").stdout)["devices"]:
-        if (
-            device["kind"] in ("discrete", "integrated")
-            and not device["problem"]
-            and device["id"].startswith(wanted)
-        ):
-            return ("--device", device["id"])
-    pytest.skip("there is no GPU")
+    return "--device", find_device(wanted, real_gpu=True)
 
 
 @pytest.fixture(scope="module")

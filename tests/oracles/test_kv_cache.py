@@ -2,9 +2,8 @@
 
 import pytest
 from model_architectures import ARCHITECTURES
-from model_oracle import answer, assert_logprobs, reference_logits, save_random_model
+from model_oracle import CPU, GREEDY, PROMPT, answer, assert_logprobs, reference_logits, save_random_model
 from served import Served, tiny_chat_model
-from test_models import CPU, GREEDY, PROMPT
 
 
 # Windows, sinks, both kinds of recurrent layer, learned positions, and heads of 96.

@@ -3,7 +3,6 @@
 import copy
 import ctypes
 import dataclasses
-import functools
 import json
 import re
 import shutil
@@ -15,13 +14,24 @@ import peft
 import pytest
 import torch
 import transformers
-from llama_cpp_tools import run_llama_cpp
+from c_library import Options, appending_to, load_library
+from llama_cpp_tools import llama_cpp_perplexity
 from model_architectures import ARCHITECTURES
-from model_gguf import interleave_halves, save_gguf
-from model_oracle import PROSE, answer, assert_matches, load_reference, perplexity, save_random_model
+from model_gguf import finish_file, interleave_halves
+from model_oracle import (
+    CPU,
+    GREEDY,
+    PROMPT,
+    PROSE,
+    answer,
+    assert_matches,
+    load_reference,
+    perplexity,
+    save_random_model,
+)
 from rondo import LanguageModel
 from safetensors.torch import load_file, save_file
-from test_models import CPU, GREEDY, PROMPT, device  # noqa: F401
+from saved_models import model_saver, save_adapter
 
 MODELS = ARCHITECTURES | {"llama": ("llama", {}), "qwen3": ("qwen3", {"head_dim": 32})}
 Q_PROJ = "base_model.model.model.layers.0.self_attn.q_proj"
@@ -55,16 +65,8 @@ def one_torch_thread():
 
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
-    """saved(name) gives the folder, the GGUF file and the reference. Token 0 ends a text."""
-
-    @functools.cache
-    def save(name):
-        folder = tmp_path_factory.mktemp(name)
-        model_type, settings = MODELS[name]
-        reference = save_random_model(folder, model_type, **settings)
-        return folder, save_gguf(folder / "model.gguf", reference, folder), reference
-
-    return save
+    """In these models, token 0 ends a text."""
+    return model_saver(tmp_path_factory, MODELS)
 
 
 @pytest.fixture(scope="module")
@@ -72,16 +74,6 @@ def chat_model(saved, tmp_path_factory):
     folder = shutil.copytree(saved("llama")[0], tmp_path_factory.mktemp("chat") / "model")
     (folder / "tokenizer_config.json").write_text(json.dumps({"eos_token": "<s>", "chat_template": TEMPLATE}))
     return folder
-
-
-def save_adapter(folder, reference, **settings):
-    """Returns the adapted model."""
-    torch.manual_seed(1)
-    defaults = {"r": 4, "lora_alpha": 6, "target_modules": "all-linear", "init_lora_weights": False}
-    config = peft.LoraConfig(**defaults | settings, fan_in_fan_out=reference.config.model_type == "gpt2")
-    model = peft.get_peft_model(copy.deepcopy(reference), config).eval()
-    model.save_pretrained(folder, save_embedding_layers=False)
-    return model
 
 
 def save_gguf_adapter(path, folder, architecture="llama"):
@@ -97,10 +89,7 @@ def save_gguf_adapter(path, folder, architecture="llama"):
         if side == "B" and module.endswith(("q_proj", "k_proj")):
             values = interleave_halves(values, 16)
         writer.add_tensor(f"{names.get_name(module)}.weight.lora_{side.lower()}", values)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    finish_file(writer)
     return path
 
 
@@ -167,9 +156,7 @@ def test_gguf_adapter_matches_llama_cpp(rondo, llama_cpp, saved, tmp_path):
     adapter = save_gguf_adapter(tmp_path / "adapter.gguf", tmp_path)
     text = tmp_path / "text"
     text.write_text(PROSE[:600])
-    options = ("--lora", adapter, "-c", 64, "-b", 64, "--device", "none", "--no-escape", "--no-warmup")
-    output = run_llama_cpp(llama_cpp, "llama-perplexity", "-m", file, "-f", text, *options)
-    theirs = float(re.search(r"Final estimate: PPL = ([\d.]+)", output)[1])
+    theirs = llama_cpp_perplexity(llama_cpp, file, text, 64, "--lora", adapter)
     ours = perplexity(rondo, file, text, "--lora", adapter, "--context", 64, *CPU)
     assert ours == pytest.approx(theirs, rel=1e-3)
 
@@ -276,12 +263,12 @@ def test_training_follows_peft_step_by_step(rondo, saved, tmp_path, name):
         torch.nn.utils.clip_grad_norm_(parameters.values(), 1)
         optimizer.step()
         expected.append(loss.item())
-    assert losses == pytest.approx(expected, rel=1e-3)
+    assert losses == pytest.approx(expected, rel=2e-5)
     assert losses[-1] < losses[0] - 0.1
 
     ours = load_adapted(reference, tmp_path / "trained")
     assert reference_loss(ours, examples).item() == pytest.approx(
-        reference_loss(theirs, examples).item(), rel=1e-3
+        reference_loss(theirs, examples).item(), rel=2e-5
     )
     check(rondo, model, tmp_path / "trained", ours)
 
@@ -486,8 +473,8 @@ def test_interrupt_keeps_what_was_learned(rondo, bin_dir, chat_model, tmp_path, 
 
 
 # One layer and one target keep down the kernels that a software renderer must compile.
-@pytest.mark.parametrize("device", ["vulkan"], indirect=True)
-def test_vulkan_trains_as_the_cpu_does(rondo, tmp_path, device):  # noqa: F811
+def test_vulkan_trains_as_the_cpu_does(rondo, find_device, tmp_path):
+    device = find_device("vulkan")
     save_random_model(tmp_path, "llama", num_hidden_layers=1)
     data = write_lines(tmp_path / "data.jsonl", TEXTS[1:2])
     options = ("--steps", 3, "--lr", 0.01, "--targets", "down_proj", "--quantize", "q8_0")
@@ -507,39 +494,17 @@ def test_python_takes_an_adapter(saved, tmp_path):
 def test_c_takes_an_adapter(rondo, saved, bin_dir, tmp_path):
     folder, _, reference = saved("llama")
     save_adapter(tmp_path, reference)
-    library = ctypes.CDLL(bin_dir.parent / "lib" / "librondo_c.so")
-    library.rondo_open_with.restype = ctypes.c_void_p
-
-    class Options(ctypes.Structure):
-        _fields_ = [
-            ("device", ctypes.c_char_p),
-            ("others", ctypes.c_int64 * 3),
-            ("lora", ctypes.c_char_p),
-        ]
-
-    class Request(ctypes.Structure):
-        _fields_ = [
-            ("max_tokens", ctypes.c_int64),
-            ("temperature", ctypes.c_double),
-            ("others", ctypes.c_int64 * 7),
-        ]
+    library = load_library(bin_dir)
 
     def text_with(adapter):
         pieces = []
-
-        @ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p)
-        def keep(piece, size, _user):
-            pieces.append(ctypes.string_at(piece, size))
-            return 0
-
-        options = Options(device=b"cpu", lora=adapter)
-        model = ctypes.c_void_p(library.rondo_open_with(bytes(folder), ctypes.byref(options)))
+        keep = appending_to(pieces)
+        model = library.rondo_open_with(bytes(folder), ctypes.byref(Options(device=b"cpu", lora=adapter)))
         request = library.rondo_default_request()
         request.max_tokens, request.temperature = 8, 0
         assert library.rondo_generate(model, PROMPT.encode(), ctypes.byref(request), keep, None) >= 0
         library.rondo_close(model)
         return b"".join(pieces).decode()
 
-    library.rondo_default_request.restype = Request
     expected = answer(rondo, folder, PROMPT, "--raw", "-n", 8, "--lora", tmp_path, *GREEDY, *CPU)["text"]
     assert text_with(None) != text_with(bytes(tmp_path)) == expected

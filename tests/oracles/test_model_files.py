@@ -9,6 +9,7 @@ import pytest
 import safetensors
 import safetensors.numpy
 from llama_cpp_tools import run_llama_cpp
+from model_gguf import finish_file
 
 
 @pytest.fixture
@@ -43,10 +44,7 @@ def write_gguf(path, alignment=None, **split):
         data = random.integers(0, 256, (3, 5, 7 * size), dtype=np.uint8)
         writer.add_tensor(f"blk.{name}", data, raw_dtype=kind)
         tensors[f"blk.{name}"] = (name.lower(), [3, 5, 7 * values], data.tobytes())
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    finish_file(writer)
     return tensors
 
 
@@ -99,10 +97,7 @@ def test_every_type_of_gguf_is_read_or_named(run_program, tmp_path):
     for kind, (_, size) in gguf.GGML_QUANT_SIZES.items():
         writer = gguf.GGUFWriter(tmp_path / "m.gguf", "llama")
         writer.add_tensor("w", np.zeros((1, size), np.uint8), raw_dtype=kind)
-        writer.write_header_to_file()
-        writer.write_kv_data_to_file()
-        writer.write_tensors_to_file()
-        writer.close()
+        finish_file(writer)
         result = run_program("io_probe", "tensors", tmp_path / "m.gguf", status=None)
         assert (
             f"w\t{kind.name.lower()}\t" in result.stdout or f"unsupported type {kind.name};" in result.stderr

@@ -8,51 +8,26 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from encoder_models import large
 from huggingface_hub import hf_hub_download
 from llama_cpp_tools import llama_cpp_perplexity, run_llama_cpp
+from model_architectures import LLAMA3, LLAMAS
 from model_gguf import save_gguf
 from model_oracle import (
+    CPU,
+    GREEDY,
+    PROMPT,
     PROSE,
     answer,
     assert_greedy,
     assert_logprobs,
     assert_matches,
+    large,
     load_reference,
     perplexity,
     reference_logits,
     reference_perplexity,
     save_random_model,
 )
-
-GREEDY = ("--temperature", 0)
-CPU = ("--device", "cpu")
-LLAMA3 = {
-    "rope_type": "llama3",
-    "rope_theta": 500.0,
-    "factor": 8.0,
-    "low_freq_factor": 1.0,
-    "high_freq_factor": 4.0,
-    "original_max_position_embeddings": 64,
-}
-RANDOM_MODELS = {
-    "llama": ("llama", {}),
-    "llama-biased": ("llama", {"attention_bias": True, "mlp_bias": True, "tie_word_embeddings": True}),
-    "llama3": ("llama", {"rope_parameters": LLAMA3}),
-    "mistral": ("mistral", {"sliding_window": 256, "dtype": torch.float16}),
-    "qwen2": ("qwen2", {"rope_parameters": {"rope_type": "default", "rope_theta": 1e6}}),
-    "qwen3": ("qwen3", {"head_dim": 32, "dtype": torch.bfloat16}),
-}
-# More than one page of the cache.
-PROMPT = PROSE[:200]
-
-
-@pytest.fixture
-def device(request, rondo):
-    devices = json.loads(rondo("devices", "--json").stdout)["devices"]
-    if not any(device["id"].startswith(request.param) and not device.get("problem") for device in devices):
-        pytest.skip(f"there is no {request.param} device")
-    return request.param
 
 
 @pytest.fixture(scope="module")
@@ -67,11 +42,11 @@ def smollm2_gguf(smollm2, smollm2_reference, tmp_path_factory):
     path.unlink()
 
 
-@pytest.mark.parametrize("device", ["cpu", "vulkan", "webgpu"], indirect=True)
-def test_smollm2_chats_as_in_transformers(rondo, smollm2, smollm2_reference, device):
+@pytest.mark.parametrize("driver", ["cpu", "vulkan", "webgpu"])
+def test_smollm2_chats_as_in_transformers(rondo, smollm2, smollm2_reference, find_device, driver):
     question = "Explain in a paragraph why the sky is blue."
-    count = 48 if device == "cpu" else 8
-    result = answer(rondo, smollm2, question, "-n", count, "--device", device, "--context", 256)
+    count = 48 if driver == "cpu" else 8
+    result = answer(rondo, smollm2, question, "-n", count, "--device", find_device(driver), "--context", 256)
 
     tokenizer = transformers.AutoTokenizer.from_pretrained(smollm2)
     messages = [{"role": "user", "content": question}]
@@ -115,17 +90,17 @@ def test_smollm2_gguf_continues_a_long_prompt(rondo, smollm2_gguf, smollm2_refer
 
 # Compiling for a software renderer is slow, so Vulkan takes each architecture once.
 @pytest.mark.parametrize(
-    ("name", "layout", "device"),
+    ("name", "layout", "driver"),
     [
-        *itertools.product(RANDOM_MODELS, ["sharded", "gguf"], ["cpu"]),
+        *itertools.product(LLAMAS, ["sharded", "gguf"], ["cpu"]),
         ("llama3", "gguf", "vulkan"),
         ("qwen2", "sharded", "vulkan"),
         ("qwen3", "sharded", "vulkan"),
     ],
-    indirect=["device"],
 )
-def test_random_model_matches_transformers(rondo, tmp_path, name, layout, device):
-    model_type, settings = RANDOM_MODELS[name]
+def test_random_model_matches_transformers(rondo, find_device, tmp_path, name, layout, driver):
+    device = find_device(driver)
+    model_type, settings = LLAMAS[name]
     reference = save_random_model(tmp_path, model_type, max_shard_size="100KB", **settings)
     assert (tmp_path / "model.safetensors.index.json").exists()
     model = save_gguf(tmp_path / "model.gguf", reference, tmp_path) if layout == "gguf" else tmp_path
@@ -170,10 +145,9 @@ def test_sampling_defaults_come_from_generation_config(rondo, tmp_path):
     assert_logprobs(logits, result, 0.025)
 
 
-@pytest.mark.parametrize(
-    ("context", "device"), [(33, "cpu"), (700, "cpu"), (33, "vulkan")], indirect=["device"]
-)
-def test_perplexity_matches_transformers(rondo, tmp_path, context, device):
+@pytest.mark.parametrize(("context", "driver"), [(33, "cpu"), (700, "cpu"), (33, "vulkan")])
+def test_perplexity_matches_transformers(rondo, find_device, tmp_path, context, driver):
+    device = find_device(driver)
     reference = save_random_model(tmp_path, "qwen3", head_dim=32)
     (tmp_path / "text").write_text(PROSE[:3200])
     tokens = json.loads(rondo("tokenize", tmp_path, "--json", stdin=PROSE[:3200]).stdout)["tokens"]
@@ -183,7 +157,7 @@ def test_perplexity_matches_transformers(rondo, tmp_path, context, device):
 
 @pytest.mark.parametrize("name", ["llama3", "qwen2", "qwen3"])
 def test_random_gguf_with_bos_matches_llama_cpp(rondo, llama_cpp, tmp_path, name):
-    model_type, settings = RANDOM_MODELS[name]
+    model_type, settings = LLAMAS[name]
     reference = save_random_model(tmp_path, model_type, **settings)
     model = save_gguf(tmp_path / "model.gguf", reference, tmp_path, add_bos=True)
     (tmp_path / "text").write_text(PROSE[:600])

@@ -4,7 +4,6 @@ RONDO_ALL_KERNELS=1 compiles every kernel of the examples instead of one of each
 set's CUDA as far as machine code.
 """
 
-import json
 import os
 import re
 import struct
@@ -25,9 +24,6 @@ from kernel_code import (
     read_interface,
 )
 from saved_file import kernel_sources
-from test_examples import few_clothes  # noqa: F401
-
-# ruff: noqa: F811
 
 EVERYTHING = bool(os.environ.get("RONDO_ALL_KERNELS"))
 FAMILIES = """attention_decode convolution dense_attention_tiled fft legendre_analysis legendre_synthesis
@@ -221,11 +217,9 @@ def test_spirv_val_accepts_the_spirv(kernels):
 
 
 @pytest.fixture(scope="module")
-def wgpu(rondo, run_program):
+def wgpu(find_device, run_program):
     """wgpu(kernels, limits) makes a pipeline of each, and returns a line for each: "accepted", or why not."""
-    devices = json.loads(rondo("devices", "--json").stdout)["devices"]
-    if problem := next(device for device in devices if device["id"].startswith("webgpu"))["problem"]:
-        pytest.skip(problem)
+    find_device("webgpu")
 
     def load(kernels, limits):
         lines = "".join(f"{kernel.threads} {kernel.slots} {kernel.path}\n" for kernel in kernels)

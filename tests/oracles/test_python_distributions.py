@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import rondo
-from test_python_tensors import compare
+from tensor_comparison import compare
 
 pytestmark = pytest.mark.usefixtures("one_device")
 

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import rondo
 import transformers
+from c_library import OnText, Options, load_library
 from encoder_models import save_random_bert, save_random_t5
 from model_oracle import save_random_model
 
@@ -119,16 +120,7 @@ def test_a_quantised_cache_from_python_and_c(folders, command, bin_dir):
     with pytest.raises(rondo.Error, match=r"BERT models .* cannot have a q8_0 KV cache"):
         rondo.LanguageModel(folders["bert"], "cpu", kv_cache="q8_0")
 
-    class Options(ctypes.Structure):
-        _fields_ = (
-            ("device", ctypes.c_char_p),
-            ("context", ctypes.c_int64),
-            *((name, ctypes.c_char_p) for name in ("quantize", "kv_cache", "lora")),
-        )
-
-    library = ctypes.CDLL(bin_dir.parent / "lib" / "librondo_c.so")
-    library.rondo_open_with.restype = ctypes.c_void_p
-    library.rondo_error.restype = ctypes.c_char_p
+    library = load_library(bin_dir)
     options = ctypes.byref(Options(device=b"cpu", kv_cache=b"turboquant"))
     assert not library.rondo_open_with(bytes(folders["llama"]), options)
     assert b"a turboquant KV cache needs a head width" in library.rondo_error()
@@ -136,7 +128,7 @@ def test_a_quantised_cache_from_python_and_c(folders, command, bin_dir):
     assert b"q8_0 or q4_0" in library.rondo_error()
     wide = library.rondo_open_with(bytes(folders["wide"]), options)
     assert wide
-    library.rondo_close(ctypes.c_void_p(wide))
+    library.rondo_close(wide)
 
 
 def test_mistakes_raise(folders):
@@ -193,13 +185,9 @@ def test_the_c_example(folders, command, bin_dir, tmp_path):
 
 
 def test_the_c_library(folders, command, bin_dir):
-    library = ctypes.CDLL(bin_dir.parent / "lib" / "librondo_c.so")
-    library.rondo_open.restype = ctypes.c_void_p
-    library.rondo_width.restype = ctypes.c_int64
-    library.rondo_error.restype = ctypes.c_char_p
+    library = load_library(bin_dir)
     llama, bert, ranker = (
-        ctypes.c_void_p(library.rondo_open(bytes(folders[name]), b"cpu", ctypes.c_int64(64)))
-        for name in ("llama", "bert", "ranker")
+        library.rondo_open(bytes(folders[name]), b"cpu", 64) for name in ("llama", "bert", "ranker")
     )
     texts, count = (ctypes.c_char_p * 3)(*(text.encode() for text in TEXTS)), ctypes.c_size_t(3)
 
@@ -213,7 +201,7 @@ def test_the_c_library(folders, command, bin_dir):
 
     seen = []
 
-    @ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p)
+    @OnText
     def stop_at_once(_piece, _size, _user):
         seen.append((library.rondo_width(bert), library.rondo_error()))
         return 1

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import rondo
 import torch
-from operations.harness import assert_close
+from operations.harness import assert_all_close
 
 pytestmark = pytest.mark.usefixtures("one_device")
 
@@ -35,11 +35,6 @@ def evaluate(lib, step, xs, first, weight, twice=False):
     if twice:
         gradients = lib.autograd.grad(sum((g * g).sum() for g in gradients), (xs, first, weight))
     return [last.detach(), ys.detach(), *gradients]
-
-
-def assert_all_close(ours, theirs, stage="gradient"):
-    for number, (x, y) in enumerate(zip(ours, theirs, strict=True)):
-        assert_close(x, y.numpy(force=True), stage=stage, number=number)
 
 
 def gated(lib, h, x, w):

@@ -1,50 +1,16 @@
 """The layers, encoders, monitors and conversion of rondo.snn, against SpikingJelly's."""
 
-import importlib
-import sys
-from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 import rondo
 import torch
-from operations.harness import assert_close
+from operations.harness import assert_all_close, assert_close
 from rondo.snn import ann2snn, encoding, functional, layer, monitor, neuron, visualizing
+from snn_twins import OURS, THEIRS, normal, spikes, twins
 
 pytestmark = pytest.mark.usefixtures("one_device")
-
-
-def library(lib, package):
-    names = ("encoding", "functional", "layer", "learning", "monitor", "neuron")
-    return SimpleNamespace(
-        lib=lib, nn=lib.nn, **{name: importlib.import_module(f"{package}.{name}") for name in names}
-    )
-
-
-with pytest.MonkeyPatch.context() as patch:
-    # SpikingJelly imports TensorBoard for its monitor of GPU load, which no test uses.
-    patch.setitem(sys.modules, "torch.utils.tensorboard", SimpleNamespace(SummaryWriter=None))
-    OURS, THEIRS = library(rondo, "rondo.snn"), library(torch, "spikingjelly.activation_based")
-
-
-def twins(build):
-    """Ours, and theirs in float64, with the same random parameters."""
-    torch.manual_seed(0)
-    ours, theirs = build(OURS), build(THEIRS)
-    with torch.no_grad():
-        for parameter in theirs.parameters():
-            parameter.add_(0.2 * torch.randn_like(parameter))
-    ours.load_state_dict({key: x.numpy() for key, x in theirs.state_dict().items()})
-    return ours, theirs.double()
-
-
-def normal(*shape, seed=0):
-    return np.random.default_rng(seed).normal(size=shape).astype(np.float32)
-
-
-def spikes(*shape, seed=0):
-    return (normal(*shape, seed=seed) > 0.4).astype(np.float32)
 
 
 def values_and_gradients(lib, net, x):
@@ -52,11 +18,6 @@ def values_and_gradients(lib, net, x):
     y = net(x)
     weights = lib.arange(y.numel()).reshape(y.shape) % 7 / 4 - 0.5
     return [y.detach(), *lib.autograd.grad((y * weights).sum(), [x, *net.parameters()])]
-
-
-def assert_all_close(ours, theirs):
-    for number, (x, y) in enumerate(zip(ours, theirs, strict=True)):
-        assert_close(x, y.numpy(force=True), stage="gradient", number=number)
 
 
 def cnn(s):

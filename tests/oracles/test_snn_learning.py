@@ -6,7 +6,7 @@ import rondo
 import torch
 from operations.harness import assert_close
 from rondo.snn import functional, layer, learning, neuron
-from test_snn_layers import OURS, THEIRS, spikes, twins
+from snn_twins import OURS, THEIRS, spikes, twins
 
 pytestmark = pytest.mark.usefixtures("one_device")
 

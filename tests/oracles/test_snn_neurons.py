@@ -12,7 +12,7 @@ import rondo.snn
 import spikingjelly.activation_based.functional
 import spikingjelly.activation_based.neuron
 import torch
-from operations.harness import assert_close
+from operations.harness import assert_all_close, assert_close
 from rondo.snn import functional, neuron, surrogate
 
 pytestmark = pytest.mark.usefixtures("one_device")
@@ -42,11 +42,6 @@ def run(lib, node, x):
     results = with_gradients(lib, [spikes, node.v], [x, *node.parameters()])
     node.reset()
     return results
-
-
-def assert_all_close(ours, theirs):
-    for number, (x, y) in enumerate(zip(ours, theirs, strict=True)):
-        assert_close(x, y.numpy(force=True), stage="gradient", number=number)
 
 
 def assert_agree(build, fused=True):

@@ -14,6 +14,7 @@ import netCDF4
 import numpy as np
 import pytest
 import xarray as xr
+from mpirun import mpirun_command
 from PIL import Image
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples/sphere"
@@ -67,17 +68,12 @@ def sphere(rondo, tmp_path, monkeypatch):
 @pytest.fixture
 def mpirun(sphere, bin_dir):
     """mpirun(arguments, ...) starts a rank for each list of arguments."""
-    if not shutil.which("mpirun"):
-        pytest.skip("Open MPI's mpirun is missing")
 
     def run(*ranks):
-        command = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "btl", "self,vader"]
-        for arguments in ranks:
-            command += ["-n", 1, bin_dir / "rondo", "sphere", "--lmax", 15, "--threads", 1, *arguments, ":"]
+        start = [bin_dir / "rondo", "sphere", "--lmax", 15, "--threads", 1]
+        command = mpirun_command(*([*start, *arguments] for arguments in ranks))
         variables = os.environ | {"RONDO_DEVICE": DEVICE}
-        return subprocess.run(
-            list(map(str, command[:-1])), env=variables, capture_output=True, text=True, timeout=300
-        )
+        return subprocess.run(command, env=variables, capture_output=True, text=True, timeout=300)
 
     return run
 

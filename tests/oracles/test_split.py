@@ -1,19 +1,17 @@
 """A model over several devices, or over the ranks of mpirun, answers as it does on one."""
 
-import functools
 import json
 import os
 import re
-import shutil
 import signal
 import subprocess
 from pathlib import Path
 
 import pytest
 from model_architectures import ARCHITECTURES
-from model_oracle import PROSE, answer, assert_matches, save_random_model
-from test_lora import save_adapter
-from test_models import CPU, GREEDY, PROMPT
+from model_oracle import CPU, GREEDY, PROMPT, PROSE, answer, assert_matches
+from mpirun import mpirun_command
+from saved_models import model_saver, save_adapter
 
 MODELS = ARCHITECTURES | {"llama": ("llama", {"num_hidden_layers": 3})}
 GPU = os.environ.get("RONDO_DEVICE", "vulkan").replace("cpu", "vulkan")
@@ -22,30 +20,18 @@ SHORT = ("--raw", "-n", 12, *GREEDY, "--json")
 
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
-    """saved(name) gives the folder and the reference."""
-
-    @functools.cache
-    def save(name):
-        folder = tmp_path_factory.mktemp(name)
-        model_type, settings = MODELS[name]
-        return folder, save_random_model(folder, model_type, **settings)
-
-    return save
+    return model_saver(tmp_path_factory, MODELS)
 
 
 @pytest.fixture(scope="module")
 def job(bin_dir):
     """job(arguments, ...) starts a rank of `rondo` with each."""
-    if not shutil.which("mpirun"):
-        pytest.skip("Open MPI's mpirun is missing")
     started = []
 
     def start(*ranks):
-        command = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "btl", "self,vader"]
-        for arguments in ranks:
-            command += ["-n", "1", str(bin_dir / "rondo"), *map(str, arguments), ":"]
+        command = mpirun_command(*([bin_dir / "rondo", *arguments] for arguments in ranks))
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        started.append(subprocess.Popen(command[:-1], text=True, **pipes))
+        started.append(subprocess.Popen(command, text=True, **pipes))
         return started[-1]
 
     yield start
@@ -74,7 +60,7 @@ def test_two_ranks_give_the_same_bits(rondo, job, saved, name):
 
 
 def test_three_ranks_with_an_adapter_score_the_same(rondo, job, saved, tmp_path):
-    folder, reference = saved("llama")
+    folder, _, reference = saved("llama")
     save_adapter(tmp_path, reference)
     (tmp_path / "text").write_text(PROSE[:1500])
     command = ("perplexity", folder, tmp_path / "text", "--context", 200, "--lora", tmp_path, "--json", *CPU)
@@ -118,7 +104,7 @@ def test_an_interrupt_on_any_rank_ends_all(job, saved, rank):
 
 
 def test_a_gpu_and_the_cpu_share_an_adapted_model(rondo, saved, tmp_path):
-    folder, reference = saved("llama")
+    folder, _, reference = saved("llama")
     adapted = save_adapter(tmp_path, reference)
     options = ("--lora", tmp_path, "--device", f"{GPU},cpu", "--split", "1,2", "--threads", 1)
     result = rondo("run", folder, PROMPT, *SHORT, *options)
@@ -128,7 +114,7 @@ def test_a_gpu_and_the_cpu_share_an_adapted_model(rondo, saved, tmp_path):
 
 @pytest.mark.parametrize("name", ["gpt-oss", "lfm2moe"])
 def test_experts_on_the_cpu(rondo, saved, name):
-    folder, reference = saved(name)
+    folder, _, reference = saved(name)
     options = ("--device", GPU, "--gpu-layers", 2, "--cpu-experts", "all", "--threads", 1)
     result = rondo("run", folder, PROMPT, *SHORT, *options)
     assert_matches(reference, json.loads(result.stdout), 12)
@@ -144,7 +130,7 @@ def test_mlps_stream_to_a_gpu_for_a_prompt(rondo, saved):
 
 
 def test_what_does_not_fit_runs_on_the_cpu(rondo, saved):
-    folder, reference = saved("llama")
+    folder, _, reference = saved("llama")
     result = rondo("run", folder, PROMPT, *SHORT, "--device", GPU, "--memory-limit", "1MB", "--threads", 1)
     assert_matches(reference, json.loads(result.stdout), 12)
     assert "does not fit in free memory" in result.stderr

@@ -9,6 +9,7 @@ import json
 
 import jsonschema
 import pytest
+from c_library import appending_to, load_library
 from rondo import Error, LanguageModel
 from served import Served, tiny_chat_model
 
@@ -127,17 +128,10 @@ def test_python(thinker):
 
 
 def test_c(thinker, bin_dir):
-    library = ctypes.CDLL(bin_dir.parent / "lib" / "librondo_c.so")
-    library.rondo_open.restype = ctypes.c_void_p
-    library.rondo_error.restype = ctypes.c_char_p
-    model = ctypes.c_void_p(library.rondo_open(bytes(thinker), b"cpu", ctypes.c_int64(0)))
+    library = load_library(bin_dir)
+    model = library.rondo_open(bytes(thinker), b"cpu", 0)
     pair, pieces = ctypes.c_char_p * 2, []
-
-    @ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p)
-    def keep(piece, size, _user):
-        pieces.append(ctypes.string_at(piece, size))
-        return 0
-
+    keep = appending_to(pieces)
     assert library.rondo_generate_with(model, b"x", None, pair(b'root ::= "is "', None), keep, None) == 0
     chat = (model, pair(b"user", b"?"), ctypes.c_size_t(1), None)
     assert library.rondo_chat_with(*chat, pair(None, b'{"const": 42}'), keep, None) == 0

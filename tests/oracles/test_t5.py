@@ -9,9 +9,9 @@ import gguf
 import pytest
 import torch
 import transformers
-from encoder_models import hub_folder, large, load_tokenizer, save_random_t5, save_t5_gguf
+from encoder_models import hub_folder, load_tokenizer, save_random_t5, save_t5_gguf
 from llama_cpp_tools import run_llama_cpp
-from model_oracle import PROSE, answer, assert_greedy, assert_logprobs
+from model_oracle import PROSE, answer, assert_greedy, assert_logprobs, large
 
 DEVICE = os.environ.get("RONDO_DEVICE") or "cpu"
 GREEDY = ("--temperature", 0, "--device", DEVICE)

@@ -21,16 +21,9 @@ CALLED = (
 )
 
 
-def first_device(rondo, api):
-    for device in json.loads(rondo("devices", "--json").stdout)["devices"]:
-        if device["id"].startswith(api) and not device["problem"]:
-            return device["id"]
-    pytest.skip(f"there is no {api} device")
-
-
 @pytest.fixture(scope="module")
-def vulkan(rondo):
-    return ("--device", first_device(rondo, "vulkan"))
+def vulkan(find_device):
+    return ("--device", find_device("vulkan"))
 
 
 @pytest.fixture(scope="module")
@@ -131,10 +124,10 @@ def test_export_names_what_is_wrong(rondo, tmp_path):
 
 
 @pytest.fixture(scope="module", params=["spirv", "wgsl"])
-def call(request, rondo, bin_dir, tmp_path_factory):
+def call(request, rondo, find_device, bin_dir, tmp_path_factory):
     """call(name, buffers, **sizes) runs a kernel as its manifest says, and returns the buffers afterwards."""
     target = request.param
-    device = first_device(rondo, {"spirv": "vulkan", "wgsl": "webgpu"}[target])
+    device = find_device({"spirv": "vulkan", "wgsl": "webgpu"}[target])
     folder = tmp_path_factory.mktemp(target)
     kernels = export(rondo, folder, target, CALLED)
     assert {kernel["name"] for kernel in kernels.values()} == set(CALLED)

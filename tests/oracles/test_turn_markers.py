@@ -5,6 +5,7 @@ import json
 
 import gguf
 import numpy as np
+from model_gguf import finish_file
 from terminal import Terminal
 
 WIDTH = 64
@@ -45,10 +46,7 @@ def save_reciting_model(path, types, chain, template):
         writer.add_tensor(f"{name}.weight", np.ones(WIDTH, np.float32))
     for name in ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"):
         writer.add_tensor(f"blk.0.{name}.weight", np.zeros((WIDTH, WIDTH), np.float32))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    finish_file(writer)
     return tokens
 
 

@@ -22,7 +22,6 @@ from saved_file import kernel_sources
 
 ROOT = Path(__file__).resolve().parents[2]
 EXAMPLES = ROOT / "examples"
-FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
 NO_WEBGPU = "This page needs WebGPU, which this browser lacks or has turned off."
 
 # It takes noise, the time and fresh noise, and has a constant.
@@ -413,12 +412,10 @@ def test_export_reuses_the_viewer_and_spares_other_files(rondo, tmp_path):
 # The classifier.
 
 
-def test_the_classifier_matches_the_native_run(site, one_device, monkeypatch):
-    if not FASHION_MNIST.exists():
-        pytest.skip("the Debian package dataset-fashion-mnist is not installed")
+def test_the_classifier_matches_the_native_run(site, one_device, fashion_mnist, monkeypatch):
     monkeypatch.syspath_prepend(EXAMPLES)
     example = importlib.import_module("web_classifier")
-    images, labels = example.load(FASHION_MNIST, "t10k").tensors
+    images, labels = example.load(fashion_mnist, "t10k").tensors
     parts = {"train": slice(500, None), "t10k": slice(200)}
     monkeypatch.setattr(
         example, "load", lambda _, x: ro.utils.data.TensorDataset(images[parts[x]], labels[parts[x]])

@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 import rondo as ro
 import torch
-from test_models import device  # noqa: F401
 
 
-def train_cnn(lib, device):  # noqa: F811
+def train_cnn(lib, device):
     """The losses of four steps on one batch."""
     random = np.random.default_rng(0)
     nn = lib.nn
@@ -33,8 +32,7 @@ def train_cnn(lib, device):  # noqa: F811
     return [run().item() for _ in range(4)]
 
 
-@pytest.mark.parametrize("device", ["webgpu"], indirect=True)
-def test_a_cnn_trains_as_in_pytorch(device):  # noqa: F811
-    losses = train_cnn(ro, device)
+def test_a_cnn_trains_as_in_pytorch(find_device):
+    losses = train_cnn(ro, find_device("webgpu"))
     assert losses == pytest.approx(train_cnn(torch, "cpu"), rel=1e-4)
     assert losses[-1] < losses[0] - 0.5

@@ -233,6 +233,12 @@ def assert_close(actual, expected, dtype="float32", *, extreme=False, stage="res
     )
 
 
+def assert_all_close(ours, theirs, stage="gradient"):
+    """Of Rondo's tensors and PyTorch's."""
+    for number, (x, y) in enumerate(zip(ours, theirs, strict=True)):
+        assert_close(x, y.numpy(force=True), stage=stage, number=number)
+
+
 def check(case, variant=EAGER):
     """Runs on the default device."""
     random = np.random.default_rng(zlib.crc32(str(case).encode()))

@@ -1,15 +1,10 @@
 """What table_search.py cannot compare: scikit-learn, NaN, k-means, the IVF index, its file, and bad arguments."""
 
-import gzip
 import re
-import runpy
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 import rondo
-from matplotlib.image import imread
 from rondo import search
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits
@@ -17,8 +12,6 @@ from sklearn.neighbors import NearestNeighbors
 
 from .harness import assert_close
 
-ROOT = Path(__file__).resolve().parents[3]
-FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
 FLOAT_METRICS = ["l2", "cosine", "dot"]
 NAN, INF = float("nan"), float("inf")
 
@@ -416,38 +409,3 @@ def test_an_error_names_its_cause(call, words):
 def test_an_unknown_start_is_refused():
     with pytest.raises(ValueError, match="kmeans: init must be .* got 'best'"):
         search.kmeans(x(5, 4), 2, init="best")
-
-
-# The manual and the example.
-
-
-def test_clothes_are_classified_as_numpy_classifies_them(tmp_path, monkeypatch, capsys):
-    if not FASHION_MNIST.exists():
-        pytest.skip("the Debian package dataset-fashion-mnist is not installed")
-
-    def first(name, count, header, size):
-        with gzip.open(FASHION_MNIST / name) as file:
-            content = file.read(header + count * size)
-        (tmp_path / name).write_bytes(gzip.compress(content, 0))
-        return np.frombuffer(content, np.uint8, offset=header).reshape(count, size).astype(np.float64)
-
-    (entries, labels), (queries, answers) = (
-        (
-            first(f"{split}-images-idx3-ubyte.gz", count, 16, 784),
-            first(f"{split}-labels-idx1-ubyte.gz", count, 8, 1),
-        )
-        for split, count in (("train", 4000), ("t10k", 200))
-    )
-    right = (labels[((entries**2).sum(1) - 2 * queries @ entries.T).argmin(1)] == answers).sum()
-
-    monkeypatch.syspath_prepend(ROOT / "examples")
-    monkeypatch.setattr(
-        sys, "argv", ["", f"--data={tmp_path}", "--clusters=20", f"--plot={tmp_path}/plot.png"]
-    )
-    runpy.run_path(str(ROOT / "examples" / "nearest_neighbors.py"), run_name="__main__")
-    printed = capsys.readouterr().out
-    assert f"right: {right} of 200" in printed
-    agreeing = [int(count) for count in re.findall(r"(\d+) agree", printed)]
-    assert agreeing == sorted(agreeing) and 100 < agreeing[0] < agreeing[-1] == 200
-    red, _, blue, _ = imread(tmp_path / "plot.png").T
-    assert (blue - red > 0.3).sum() > 100
