@@ -53,7 +53,10 @@ def assert_command_works(outside, command, folder, model):
     export = [command, "kernels", "export", "out", "--target", "wgsl", "--only", "softmax"]
     assert f"calling init: {folder}/bin/../lib/libslang" in outside(*export, LD_DEBUG="files").stderr
     assert json.loads((folder / "share" / "spirv" / "spirv.json").read_text())["kernels"]
-    assert (folder / "share" / "licenses" / "slang.txt").is_file()
+    assert any((folder / "lib" / "rondo" / "kernels").iterdir())
+    licences = " ".join(os.listdir(folder / "share" / "licenses"))
+    carried = ["slang", "fmt", "simdjson", "cli11", "hwy", "nlohmann", "stb", "volk"]
+    assert [name for name in carried if name not in licences] == []
 
 
 def test_wheel(dist, outside, smollm2, tmp_path):
