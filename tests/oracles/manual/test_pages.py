@@ -59,6 +59,14 @@ def test_another_page_leads_to_each():
     assert [page for page in PAGES[1:] if ROOT / page not in reached] == []
 
 
+def test_the_architecture_lists_the_layers_in_their_order():
+    layers = re.search(r"set\(RONDO_LAYERS (.*)\)", (ROOT / "CMakeLists.txt").read_text())[1].split()
+    table = re.search(r"\| Folder in `src/`.*?\n\n", (ROOT / "docs/architecture.md").read_text(), re.DOTALL)[
+        0
+    ]
+    assert re.findall(r"`(\w+)`", "".join(row.split("|")[1] for row in table.strip().splitlines())) == layers
+
+
 @pytest.mark.parametrize("language", sorted({sample.language for sample in SAMPLES} - RUN))
 def test_other_samples_have_a_reason(language):
     places = ", ".join(str(sample) for sample in SAMPLES if sample.language == language)
