@@ -117,13 +117,17 @@ def test_a_kill_damages_nothing_and_leaves_no_litter(bin_dir, tmp_path, jobs, jo
         assert not left and not list(fault.folder.glob("*.tmp"))
 
 
+EXPORTS = {"page": [*SPHERE, "--export-web"], "kernels": ["kernels", "export", "--only=softmax"]}
+
+
 @pytest.mark.parametrize("kind", ["disk", "kill"])
-def test_an_export_leaves_only_whole_files_and_can_be_repeated(bin_dir, tmp_path, kind):
-    fault, command = Fault(bin_dir, tmp_path, kind), [bin_dir / "rondo", *SPHERE, "--export-web", "page"]
+@pytest.mark.parametrize("export", EXPORTS)
+def test_an_export_leaves_only_whole_files_and_can_be_repeated(bin_dir, tmp_path, export, kind):
+    fault, command = Fault(bin_dir, tmp_path, kind), [bin_dir / "rondo", *EXPORTS[export], export]
     assert fault.run(command).returncode == 0
     whole = fault.files()
     budget = fault.points(2)[-1]
-    shutil.rmtree(fault.folder / "page")
+    shutil.rmtree(fault.folder / export)
     result = fault.run(command, budget)
     assert result.returncode == -signal.SIGKILL or "No space left on device" in result.stderr
     written = {name: data for name, data in fault.files().items() if not name.endswith(".tmp")}
