@@ -65,6 +65,13 @@ def download(x: Tensor) -> NDArray[Any]:
     return array
 
 
+class PortableArray(np.ndarray[Any, Any]):
+    """Unpickles as a plain, read-only array. NumPy 2's own pickles name a module that NumPy 1.24 lacks."""
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return np.ndarray, (self.shape, self.dtype.str, self.tobytes())
+
+
 def widen_bfloat16(bits: NDArray[np.uint16]) -> NDArray[np.float32]:
     wide = bits.astype(np.uint32)
     wide <<= 16

@@ -270,7 +270,8 @@ class Tensor(_C.TensorBase):
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         device = None if self.device == _C.get_default_device() else str(self.device)
-        contents = _conversion.download(self), self.dtype, device, self.requires_grad
+        array = _conversion.download(self).view(_conversion.PortableArray)
+        contents = array, self.dtype, device, self.requires_grad
         return _unpickle, (_PICKLE_VERSION, self.__class__, *contents), self.__dict__ or None
 
     def __deepcopy__(self, memo: dict[builtins.int, Any]) -> Self:

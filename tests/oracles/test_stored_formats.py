@@ -108,6 +108,17 @@ def test_pickled_tensors_hold_their_values():
     np.testing.assert_allclose(tensors["weight"].tolist(), VECTORS, atol=1e-6)
 
 
+@pytest.mark.parametrize("protocol", [2, pickle.HIGHEST_PROTOCOL])
+@pytest.mark.parametrize("shape", [(), (0, 3), (2, 3)])
+def test_pickled_tensor_names_no_private_module_of_numpy(protocol, shape):
+    """Those differ between the versions that the package accepts."""
+    x = rd.rand(shape)
+    pickled = pickle.dumps(x, protocol)
+    assert b"numpy." not in pickled
+    assert pickle.loads(pickled).equal(x)
+    assert copy.copy(x).equal(x)
+
+
 def test_later_pickled_tensor_is_refused():
     later = replaced_once((STORED / "tensors-v1.pickle").read_bytes(), b"\x93\x94(K\1", b"\x93\x94(K\2")
     with pytest.raises(rd.Error, match="tensor of version 2.*needs a newer one"):
