@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import rondo
 import rondo.nn.functional as F
+import torch
 
 FOLDER = Path(__file__).parent
 DOCS = FOLDER.parents[2] / "docs"
@@ -75,3 +76,12 @@ def test_every_name_that_stands_for_one_of_grillys_exists():
     ]
     assert len(names) > 100
     assert [name for name in names if not callable(named(name))] == []
+
+
+def test_what_is_listed_as_missing_is():
+    section = (DOCS / "operations.md").read_text().partition("## Not provided")[2].partition("\n## ")[0]
+    names = re.findall("`(.*?)`", section)
+    assert len(names) > 20
+    for module, _, name in (path.rpartition(".") for path in names):
+        assert hasattr(reduce(getattr, filter(None, module.split(".")), torch), name)
+        assert not hasattr(named(module), name), name
