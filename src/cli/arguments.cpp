@@ -578,6 +578,29 @@ void add_completion(CLI::App& app, Action& chosen) {
   add_shell("fish", fish_completion);
 }
 
+// CLI11 lists the words that it did not expect backwards, and does not say which commands there are.
+std::string usage_mistake(const CLI::App& app, const CLI::ParseError& error) {
+  const CLI::App* innermost = &app;
+  std::string path = app.get_name();
+  while (!innermost->get_subcommands().empty()) {
+    innermost = innermost->get_subcommands()[0];
+    path += " " + innermost->get_name();
+  }
+  std::vector<std::string> commands;
+  for (const CLI::App* command : innermost->get_subcommands({})) commands.push_back(command->get_name());
+  std::vector<std::string> unexpected = app.remaining(true);
+  std::erase(unexpected, "--");
+
+  std::string cause = error.what();
+  if (!commands.empty()) {
+    cause = fmt::format("expected one of {}", fmt::join(commands, ", "));
+    if (!unexpected.empty()) cause += fmt::format("; got '{}'", unexpected[0]);
+  } else if (dynamic_cast<const CLI::ExtrasError*>(&error) != nullptr) {
+    cause = fmt::format("did not expect '{}'", fmt::join(unexpected, "', '"));
+  }
+  return fmt::format("{} (see `{} --help`)", cause, path);
+}
+
 }  // namespace
 
 Action parse_arguments(int argc, const char* const* argv) {
@@ -613,10 +636,7 @@ Action parse_arguments(int argc, const char* const* argv) {
   } catch (const CLI::CallForHelp&) {
     return [text = app.help()] { print(text); };
   } catch (const CLI::ParseError& error) {
-    std::string command;
-    for (auto inner = app.get_subcommands(); !inner.empty(); inner = inner[0]->get_subcommands())
-      command += inner[0]->get_name() + " ";
-    throw UsageError(fmt::format("{} (see `rondo {}--help`)", error.what(), command));
+    throw UsageError(usage_mistake(app, error));
   }
   if (!chosen) throw UsageError("a command is required\n\n" + app.help());
   return chosen;

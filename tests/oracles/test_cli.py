@@ -81,9 +81,12 @@ def test_version_and_help(rondo):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("walk", "walk"),
+        ("walk m", "got 'walk'"),
+        ("kernels", "expected one of export"),
+        ("completion tcsh", "bash, zsh, fish; got 'tcsh'"),
         ("run", "MODEL"),
-        ("run m one two", "two"),
+        ("run m one two three", "'two', 'three'"),
+        ("run m -- one two", "expect 'two' (see `rondo run --help`)"),
         ("run m --colour", "--colour"),
         ("run m -n", "--max-tokens"),
         ("run m -n many", "many"),
