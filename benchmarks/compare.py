@@ -58,7 +58,7 @@ def recorded_speeds(model: Path, ours: Any) -> Speeds:
 class Contest:
     def __init__(self, options: argparse.Namespace) -> None:
         self.options = options
-        self.sizes = ["-p", PREFILL, "-n", DECODE, "-d", options.depths, "-r", options.repeats]
+        self.sizes = ["-p", PREFILL, "-n", DECODE, "-r", options.repeats]
         self.ours: list[object] = ["--device", options.device]
         self.theirs: list[object] = ["-ngl", 0 if options.device == "cpu" else 999]
         if options.threads:
@@ -66,26 +66,22 @@ class Contest:
             self.theirs += ["-t", options.threads]
 
     def bench_rondo(self, model: Path) -> Any:
-        return json.loads(run(self.options.rondo, "bench", model, "--json", *self.sizes, *self.ours))
+        tests = ["-d", self.options.depths, *self.sizes]
+        return json.loads(run(self.options.rondo, "bench", model, "--json", *tests, *self.ours))
 
     def bench_llama_cpp(self, model: Path) -> Speeds:
         """With flash attention on a GPU. On a CPU either form may win, so it takes the better."""
-        flash = "0,1" if self.options.device == "cpu" else "1"
+        on_cpu = self.options.device == "cpu"
+        # An idle GPU's clocks take over half a second of work to rise, so two more rounds come first.
+        depths = self.options.depths if on_cpu else f"0,0,{self.options.depths}"
+        tests = ["-fa", "0,1" if on_cpu else "1", "-d", depths, *self.sizes]
         program = self.options.llama_cpp / "llama-bench"
         speeds: Speeds = {}
-        for line in run(
-            program, "-m", model, "-fa", flash, "-o", "jsonl", *self.sizes, *self.theirs
-        ).splitlines():
+        for line in run(program, "-m", model, "-o", "jsonl", *tests, *self.theirs).splitlines():
             result = json.loads(line)
             key = ("prefill" if result["n_prompt"] else "decode", result["n_depth"])
             speeds[key] = max(speeds.get(key, 0), *result["samples_ts"])
-        # A short test can end before a GPU's clocks are up. Depth only adds work, so a deeper figure is a fair floor.
-        return {
-            (test, depth): max(
-                speed for (other, deeper), speed in speeds.items() if other == test and deeper >= depth
-            )
-            for test, depth in speeds
-        }
+        return speeds
 
     def speed_rows(self, model: Path) -> None:
         ours = self.bench_rondo(model)
