@@ -10,7 +10,7 @@ schema       Decoding under a JSON Schema against unconstrained decoding.
 speculation  N-gram speculation against none, on text that repeats the prompt.
 
 The last two need real weights. Decoding is greedy, and every figure is the best of the repeats, after a warm-up.
-The warm-up is short, and the run after it can still be slow, so use at least two repeats.
+An idle GPU's clocks can take the first repeat to rise, so use at least two.
 Speculation is off in the other tests, since random weights repeat themselves.
 """
 
