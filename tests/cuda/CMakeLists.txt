@@ -7,5 +7,5 @@ add_library(mock_cuda SHARED mock/mock_cuda.cpp)
 target_compile_options(mock_cuda PRIVATE -O0)
 target_link_libraries(mock_cuda PRIVATE Cuda::Headers)
 
-rondo_test(cuda rondo_runtime mock_cuda)
+rondo_test(cuda rondo_tensor mock_cuda)
 target_compile_definitions(test_cuda PRIVATE MOCK_CUDA_PATH="$<TARGET_FILE:mock_cuda>")

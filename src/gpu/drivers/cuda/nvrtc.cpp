@@ -6,6 +6,7 @@
 #include <array>
 #include <memory>
 #include <optional>
+#include <sstream>
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
@@ -73,6 +74,19 @@ NvrtcLibrary find_best_release(int driver_major) {
   }
   if (!best) fail("it is not on the library path, in CUDA_HOME or in /usr/local/cuda");
   return *best;
+}
+
+// NVRTC inlines Slang's functions in the end. But if it may first optimise a large one alone, release 13.0
+// can loop for ever while it infers the pointers' address spaces.
+std::string with_functions_inlined(std::string_view source) {
+  constexpr std::string_view kQualifier = "__device__ ";
+  std::string result;
+  std::istringstream lines{std::string(source)};
+  for (std::string line; std::getline(lines, line); result += line + '\n') {
+    if (line.starts_with(kQualifier) && line.ends_with(')') && line.find("inline__") == std::string::npos)
+      line.insert(kQualifier.size(), "__forceinline__ ");
+  }
+  return result;
 }
 
 // Gives the entry point its name and its launch bounds, and the compiler what Slang omits: a workgroup's
@@ -189,7 +203,7 @@ CubinCompiler::CubinCompiler(NvrtcLibrary library, int architecture)
 
 std::vector<std::byte> CubinCompiler::compile(std::string_view name, std::string_view source,
                                               KernelShape shape) {
-  const std::string text = complete_source(name, source, shape);
+  const std::string text = complete_source(name, with_functions_inlined(source), shape);
   const Digest key = digest_.with(text);
   if (auto cached = cache_.load(key)) return std::move(*cached);
 
