@@ -4,6 +4,7 @@
 
 #include "rondo/scan.h"
 #include "snn/trains.h"
+#include "tensor/operands.h"
 
 namespace rondo::snn {
 namespace {
@@ -16,9 +17,7 @@ Tensor decaying_sum(std::string_view op, const Operand& factor, const Tensor& te
   check_broadcasts(op, "the decay", factor.tensor(), term.shape());
   check_broadcasts(op, "the state", state, step_shape(term));
   if (term.size(0) == 1) return state.defined() ? widened(factor) * widen(state) + term : term;
-  return linear_scan(
-      factor.is_number() ? full({}, factor.number(), DType::F32, term.device()) : widen(factor.tensor()),
-      term, 0, widen(state));
+  return linear_scan(tensor_from(factor, DType::F32, term.device()), term, 0, widen(state));
 }
 
 double kept_per_step(std::string_view op, std::string_view what, double tau) {

@@ -11,6 +11,7 @@
 #include "tensor/autograd/differentiable.h"
 #include "tensor/autograd/record.h"
 #include "tensor/math/float_parts.h"
+#include "tensor/operands.h"
 #include "tensor/variants.h"
 
 namespace rondo {
@@ -109,10 +110,6 @@ Tensor in_f32(const Tensor& x, const Function& function) {
 // Rules work in f32, and the backward pass rounds their results once. `g` is the gradient of the result y.
 Tensor widened(const Tensor& x) { return x.defined() ? x.to(DType::F32) : x; }
 
-Tensor wide_tensor(const Operand& x, const Device& device) {
-  return x.is_number() ? full({}, x.number(), DType::F32, device) : widened(x.tensor());
-}
-
 // Takes g, and the input or the result, whichever was saved.
 using UnaryRule = Tensor (*)(const Tensor& g, const Tensor& saved);
 
@@ -187,13 +184,14 @@ Tensor base_gradient(const Tensor& g, const Operand& a, const Operand& b) {
 }
 
 Tensor exponent_gradient(const Tensor& g, const Operand& a, const Operand& b) {
-  const Tensor base = wide_tensor(a, g.device());
+  const Tensor base = tensor_from(a, DType::F32, g.device());
   return g * where((base == 0) & (b >= 0), 0, pow(base, b) * log(base));
 }
 
 // The gradient of a in atan2(a, b), which is zero at the origin.
 Tensor angle_gradient(const Tensor& g, const Operand& a, const Operand& b) {
-  const Tensor squares = wide_tensor(a, g.device()) * a + wide_tensor(b, g.device()) * b;
+  const Tensor squares =
+      tensor_from(a, DType::F32, g.device()) * a + tensor_from(b, DType::F32, g.device()) * b;
   return g * b * where(squares == 0, 0, 1 / squares);
 }
 
@@ -316,8 +314,8 @@ Tensor floor_divide(const Operand& a, const Operand& b) {
   const auto divide = [&] {
     Tensor quotient = binary("floor_divide", Op::Div, Domain::Numbers, a, b);
     if (!is_float(quotient.dtype())) return quotient;
-    const Tensor x = wide_tensor(a, quotient.device());
-    const Tensor y = wide_tensor(b, quotient.device());
+    const Tensor x = tensor_from(a, DType::F32, quotient.device());
+    const Tensor y = tensor_from(b, DType::F32, quotient.device());
     const Tensor ratio = widened(quotient);
     // 1 / 0.1F rounds up to 10, but leaves a remainder of nearly 0.1.
     const Tensor rest = fmod(x, y);

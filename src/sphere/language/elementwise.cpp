@@ -9,6 +9,7 @@
 #include "sphere/language/builtins.h"
 #include "sphere/language/operations.h"
 #include "tensor/math/float_parts.h"
+#include "tensor/operands.h"
 
 namespace rondo::sphere::language {
 namespace {
@@ -159,10 +160,8 @@ Tensor is_true(const Operand& x, const Operand& other) {
 }
 
 Tensor device_hypot(const Operand& a, const Operand& b) {
-  const auto side = [](const Operand& x, const Operand& other) {
-    return x.is_number() ? full({}, x.number(), DType::F32, other.tensor().device()) : x.tensor();
-  };
-  return hypotenuse(side(a, b), side(b, a));
+  const Device device = (a.is_number() ? b : a).tensor().device();
+  return hypotenuse(tensor_from(a, DType::F32, device), tensor_from(b, DType::F32, device));
 }
 
 const std::map<std::string_view, Binary>& binary_functions() {

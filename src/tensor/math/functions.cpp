@@ -10,6 +10,7 @@
 #include "tensor/access.h"
 #include "tensor/math/float_parts.h"
 #include "tensor/math/widening.h"
+#include "tensor/operands.h"
 
 namespace rondo {
 namespace {
@@ -46,10 +47,6 @@ Tensor arithmetic_frame(std::string_view op, const Operand& a, const Operand& b)
   }
   const NoGrad no_grad;
   return a - b;
-}
-
-Tensor tensor_from(const Operand& x, DType type, const Device& device) {
-  return x.is_number() ? full({}, x.number(), type, device) : x.tensor().to(type);
 }
 
 Tensor truth_of(const Tensor& x) { return x.to(DType::Bool); }

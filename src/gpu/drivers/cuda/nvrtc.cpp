@@ -6,7 +6,6 @@
 #include <array>
 #include <memory>
 #include <optional>
-#include <sstream>
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
@@ -14,6 +13,7 @@
 #include "base/log.h"
 #include "base/shared_library.h"
 #include "base/stopwatch.h"
+#include "base/strings.h"
 #include "base/system.h"
 
 #define RONDO_FUNCTION(library, name) (library).function<decltype(name)>(#name)
@@ -39,9 +39,9 @@ NvrtcLibrary load_and_ask(const std::string& path) {
 
 std::vector<std::string> library_folders() {
   std::vector<std::string> folders;
-  const std::string list = environment("LD_LIBRARY_PATH").value_or("") + ":";
-  for (size_t start = 0, end = 0; (end = list.find(':', start)) != std::string::npos; start = end + 1) {
-    if (end > start) folders.push_back(list.substr(start, end - start));
+  const std::string list = environment("LD_LIBRARY_PATH").value_or("");
+  for (const std::string_view folder : split_list(list, ':')) {
+    if (!folder.empty()) folders.emplace_back(folder);
   }
   for (const auto& toolkit :
        {environment("CUDA_HOME"), environment("CUDA_PATH"), {RONDO_CUDA_TOOLKIT}, {"/usr/local/cuda"}}) {
@@ -81,10 +81,10 @@ NvrtcLibrary find_best_release(int driver_major) {
 std::string with_functions_inlined(std::string_view source) {
   constexpr std::string_view kQualifier = "__device__ ";
   std::string result;
-  std::istringstream lines{std::string(source)};
-  for (std::string line; std::getline(lines, line); result += line + '\n') {
+  for (const std::string_view line : split_list(source, '\n')) {
     if (line.starts_with(kQualifier) && line.ends_with(')') && line.find("inline__") == std::string::npos)
-      line.insert(kQualifier.size(), "__forceinline__ ");
+      result += "__forceinline__ ";
+    result.append(line) += '\n';
   }
   return result;
 }
