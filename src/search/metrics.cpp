@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/fail.h"
+#include "graph/calls/nearest.h"
 #include "rondo/autograd.h"
 #include "rondo/complex.h"
 #include "rondo/math.h"
@@ -15,10 +16,7 @@ namespace {
 
 constexpr std::array<std::string_view, 4> kMetricNames = {"l2", "cosine", "dot", "hamming"};
 
-// Squares overflow beyond a length of 2^64, so a row that comes near it is scaled down. That is exact, and
-// leaves any such length between kLeastLength and 2^64. The kernels for nearest neighbours have the same
-// limit.
-constexpr double kLongLength = 0x1p60;
+// Scaling a long row by this is exact, and leaves its length between kLeastLength and 2^64.
 constexpr double kLongScale = 0x1p-81;
 
 // Of f32 queries [..., width] with entries [count, width].
@@ -70,8 +68,9 @@ Tensor squared_lengths(const Tensor& x) { return sum(x * x, -1); }
 
 ScaledRows::ScaledRows(const Tensor& x) {
   const Tensor wide = x.to(DType::F32);
-  const Tensor is_long = squared_lengths(wide.detach()).unsqueeze(-1) > kLongLength * kLongLength;
-  rows = where(is_long, wide * kLongScale, wide);
+  const Tensor squares = squared_lengths(wide.detach()).unsqueeze(-1);
+  scales = where(squares > graph::kLongLength * graph::kLongLength, kLongScale, 1.0);
+  rows = wide * scales;
   lengths = maximum(vector_norm(rows, 2, {-1}, true), kLeastLength);
 }
 

@@ -18,6 +18,7 @@ Tensor unit_rows(const Tensor& x);
 struct ScaledRows {
   explicit ScaledRows(const Tensor& x);
 
+  Tensor scales;  // [..., 1]: the powers of two that x is multiplied by.
   Tensor rows;
   Tensor lengths;  // [..., 1], and at least kLeastLength.
 };

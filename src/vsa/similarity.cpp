@@ -3,6 +3,7 @@
 #include "rondo/search.h"
 #include "rondo/sorting.h"
 #include "search/metrics.h"
+#include "tensor/math/float_parts.h"
 #include "vsa/bits.h"
 #include "vsa/common.h"
 
@@ -66,9 +67,13 @@ Tensor cosine_similarity(const Hypervectors& a, const Hypervectors& b) {
   check_comparable(kOp, a, b);
   if (!holds_floats(a.model())) return dot_in_f32(a, b) / a.space().dimensions;
   const search::ScaledRows x(a.data()), y(b.data());
-  const auto [rows, columns] = paired(x.lengths, y.lengths);
-  const Tensor products = dot_in_f32(like(a, x.rows), like(b, y.rows));
-  return finish_similarity(kOp, products / (rows * columns).squeeze(-1), a, b);
+  // b is often a large memory, so the product reads it as it is. Against rows shorter than 2^-16, no sum of
+  // under 2^32 terms can overflow.
+  const Tensor divisors = common_scale(x.lengths, x.lengths) * 0x1p17;
+  const Tensor products = dot_in_f32(like(a, x.rows / divisors), b).unsqueeze(-1);
+  const auto [rows, columns] = paired(x.lengths / divisors, y.lengths);
+  const Tensor scales = paired(x.scales, y.scales).columns;
+  return finish_similarity(kOp, (products * scales / (rows * columns)).squeeze(-1), a, b);
 }
 
 Tensor hamming_similarity(const Hypervectors& a, const Hypervectors& b) {

@@ -78,6 +78,7 @@ class Search : public DeviceTest {
       order.resize(k, -1);
       for (int64_t i = 0; i < k; ++i) {
         const int64_t index = indices[query * k + i];
+        ASSERT_LT(index, count);
         const reference::Number expected = {order[i] < 0 ? kInfinity : row[order[i]], rounding};
         ASSERT_TRUE(index == order[i] || (rounding > 0 && index >= 0 && expected.admits(row[index])))
             << "query " << query << ", place " << i << ": " << index << ", not " << order[i];

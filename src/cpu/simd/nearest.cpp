@@ -3,6 +3,7 @@
 
 #include "cpu/calls/nearest_routines.h"
 #include "cpu/simd/vectors.h"
+#include "graph/calls/nearest.h"
 
 RONDO_SIMD_BEGIN
 namespace {
@@ -75,8 +76,6 @@ struct FloatSums {
 };
 
 // For vectors so long that their squares may overflow a float.
-constexpr float kLongLength = 0x1p60F;
-
 HWY_NOINLINE float long_cosine_distance(const Word* query, const Word* entry, int64_t width) {
   double product = 0, query_squares = 0, entry_squares = 0;
   for (int64_t i = 0; i < width; ++i) {
@@ -108,7 +107,7 @@ void measure_floats(const Word* query, const Word* entries, int64_t rows, int64_
       float longer[4];
       StoreU(Max(query_length, sums.lengths()), kFour, longer);
       for (int i = 0; i < 4; ++i) {
-        if (longer[i] > kLongLength) distances[i] = long_cosine_distance(query, four.from[i], width);
+        if (longer[i] > graph::kLongLength) distances[i] = long_cosine_distance(query, four.from[i], width);
       }
     }
     RONDO_UNROLL

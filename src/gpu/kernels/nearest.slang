@@ -18,7 +18,7 @@ static const uint kTeams = kThreads / kTeam;
 static const uint kStep = kTeams * kTeamRows;
 static const uint kNoRow = 0xFFFFFFFF;
 static const float kLeastLength = 1e-12;  // As in rondo/metric.h.
-static const float kLongLength = 0x1p60;  // As in search/metrics.cpp, which scales longer rows down alike.
+static const float kLongLength = 0x1p60;  // As in graph/calls/nearest.h.
 static const uint kTooLong = 0xFFFFFFFF;  // No distance has this key.
 
 float add_products(float4 a, float4 b, float sum) {

@@ -10,6 +10,8 @@ namespace rondo::graph {
 constexpr int64_t kBoundedEntries = 32;
 // A GPU keeps the best so far in shared memory.
 constexpr int64_t kMostNearestOnGpu = 1024;
+// Squares overflow beyond a length of 2^64, so a cosine treats rows longer than this apart.
+constexpr float kLongLength = 0x1p60F;
 
 // (queries [queries, width], entries [entries, width], ...) gives the k nearest entries to each query, as
 // their distances and their i64 labels, both [queries, k]. The order is by distance, with NaN last, and then

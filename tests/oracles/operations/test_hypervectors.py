@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import rondo
+import torch
 from rondo import vsa
 
 from .harness import assert_close
@@ -84,6 +85,16 @@ def test_a_cosine_does_not_depend_on_the_lengths(device):
     x = vsa.from_dense(rondo.tensor(directions * scales), "HRR")
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
     assert_close(vsa.cosine_similarity(x, x), directions @ directions.T)
+
+
+def test_a_cosines_gradient_falls_with_the_length(device):
+    scales = np.array([[1], [1e-10], [1e-5], [1e18], [2e19], [1e30]])
+    values = np.random.default_rng(0).uniform(-1, 1, (2, 6, 9)) * scales
+    ours, theirs = rondo.tensor(values, requires_grad=True), torch.tensor(values, requires_grad=True)
+    vsa.cosine_similarity(*(vsa.from_dense(side, "HRR") for side in ours)).sum().backward()
+    a, b = theirs / theirs.norm(dim=-1, keepdim=True)
+    (a @ b.T).sum().backward()
+    np.testing.assert_allclose(ours.grad.numpy() * scales, theirs.grad.numpy() * scales, atol=1e-5)
 
 
 @pytest.mark.parametrize("model", ["MAP", "HRR"])
