@@ -17,7 +17,7 @@ inline void check_train(std::string_view op, const Tensor& x, int least_rank = 1
 inline Shape step_shape(const Tensor& train) { return {train.shape().begin() + 1, train.shape().end()}; }
 
 // A tensor in f32, or the number.
-inline Operand widened(const Operand& x) { return x.is_number() ? x : functional::widen(x.tensor()); }
+inline Operand widened(const Operand& x) { return x.is_number() ? x : widen(x.tensor()); }
 
 // The rows of x [..., width].
 inline Tensor as_rows(const Tensor& x) {

@@ -13,6 +13,7 @@
 #include "tensor/math/float_parts.h"
 #include "tensor/operands.h"
 #include "tensor/variants.h"
+#include "tensor/widening.h"
 
 namespace rondo {
 namespace {
@@ -104,13 +105,11 @@ Tensor compare(std::string_view op, Op code, const Operand& a, const Operand& b,
 // function(x), computed in f32 and rounded once.
 template <typename Function>
 Tensor in_f32(const Tensor& x, const Function& function) {
-  return function(x.to(DType::F32)).to(is_float(x.dtype()) ? x.dtype() : DType::F32);
+  return function(widen(x)).to(float_type_of(x));
 }
 
 // Rules work in f32, and the backward pass rounds their results once. `g` is the gradient of the result y.
-Tensor widened(const Tensor& x) { return x.defined() ? x.to(DType::F32) : x; }
-
-// Takes g, and the input or the result, whichever was saved.
+// This one takes g, and the input or the result, whichever was saved.
 using UnaryRule = Tensor (*)(const Tensor& g, const Tensor& saved);
 
 template <typename Forward>
@@ -121,7 +120,7 @@ Tensor with_unary_rule(std::string_view op, const Tensor& x, Saves saves, const 
     const Tensor saved = saves == Saves::Inputs    ? backward.inputs[0]
                          : saves == Saves::Outputs ? backward.outputs[0]
                                                    : Tensor();
-    return std::vector{rule(widened(backward.gradients[0]), widened(saved))};
+    return std::vector{rule(widen(backward.gradients[0]), widen(saved))};
   });
 }
 
@@ -139,7 +138,7 @@ Tensor stepwise(std::string_view op, Op code, const Tensor& x) {
 // A saved input, or the number that stood in its place.
 Operand operand_of(const Backward& backward, size_t index, std::optional<double> number) {
   if (number) return *number;
-  return backward.inputs.empty() ? Tensor() : widened(backward.inputs[index]);
+  return backward.inputs.empty() ? Tensor() : widen(backward.inputs[index]);
 }
 
 std::optional<double> number_of(const Operand& x) {
@@ -153,7 +152,7 @@ template <typename Forward>
 Tensor with_side_rules(std::string_view op, const Operand& a, const Operand& b, Saves saves,
                        const Forward& forward, SideRule left, SideRule right) {
   const auto rule = [first = number_of(a), second = number_of(b), left, right](const Backward& backward) {
-    const Tensor g = widened(backward.gradients[0]);
+    const Tensor g = widen(backward.gradients[0]);
     const Operand x = operand_of(backward, 0, first);
     const Operand y = operand_of(backward, 1, second);
     return std::vector{backward.needed[0] ? left(g, x, y) : Tensor(),
@@ -283,6 +282,10 @@ Tensor operator+(const Operand& a, const Operand& b) {
   return differentiable("add", {a.tensor(), b.tensor()}, Saves::Nothing, add, pass_gradient);
 }
 
+Tensor arithmetic_frame(std::string_view op, const Operand& a, const Operand& b) {
+  return binary(op, Op::Sub, Domain::Numbers, a, b);
+}
+
 Tensor operator-(const Operand& a, const Operand& b) {
   const auto subtract = [&] { return binary("sub", Op::Sub, Domain::Numbers, a, b); };
   return differentiable("sub", {a.tensor(), b.tensor()}, Saves::Nothing, subtract,
@@ -316,7 +319,7 @@ Tensor floor_divide(const Operand& a, const Operand& b) {
     if (!is_float(quotient.dtype())) return quotient;
     const Tensor x = tensor_from(a, DType::F32, quotient.device());
     const Tensor y = tensor_from(b, DType::F32, quotient.device());
-    const Tensor ratio = widened(quotient);
+    const Tensor ratio = widen(quotient);
     // 1 / 0.1F rounds up to 10, but leaves a remainder of nearly 0.1.
     const Tensor rest = fmod(x, y);
     const Tensor whole = round((x - rest) / y) - where((rest != 0) & ((x < 0) != (y < 0)), 1.0, 0.0);

@@ -9,6 +9,7 @@
 #include "rondo/autograd.h"
 #include "rondo/functional.h"
 #include "tensor/access.h"
+#include "tensor/widening.h"
 
 // What the compositions are written with. `op` is an operation's name in errors.
 namespace rondo::functional {
@@ -16,8 +17,6 @@ namespace rondo::functional {
 constexpr double kInfinite = std::numeric_limits<double>::infinity();
 constexpr double kNotANumber = std::numeric_limits<double>::quiet_NaN();
 
-// An undefined tensor stays so.
-inline Tensor widen(const Tensor& x) { return x.defined() ? x.to(DType::F32) : x; }
 inline Tensor count_up(int64_t count, const Device& device) { return arange(count, DType::I32, device); }
 inline Tensor is_not_a_number(const Tensor& x) { return x != x; }  // NOLINT(misc-redundant-expression)
 inline Tensor is_below(const Tensor& index, int64_t limit) { return (index >= 0) & (index < limit); }

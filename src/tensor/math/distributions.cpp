@@ -5,7 +5,7 @@
 #include "rondo/scan.h"
 #include "rondo/sorting.h"
 #include "tensor/access.h"
-#include "tensor/math/widening.h"
+#include "tensor/widening.h"
 
 namespace rondo {
 namespace {
@@ -67,7 +67,7 @@ Tensor multinomial(const Tensor& weights, int64_t count, bool replacement) {
     fail("multinomial: cannot draw {} {} replacement from weights {}", count,
          replacement ? "with" : "without", to_string(weights.shape()));
   }
-  const Tensor wide = widened(weights.detach());
+  const Tensor wide = widen(weights.detach());
   const Tensor chosen = replacement && count > 1 ? draw_by_search(wide, count) : draw_by_race(wide, count);
   return where(all(isfinite(wide) & (wide >= 0), {-1}, true), chosen, -1);
 }

@@ -9,8 +9,8 @@
 #include "rondo/math.h"
 #include "tensor/access.h"
 #include "tensor/math/float_parts.h"
-#include "tensor/math/widening.h"
 #include "tensor/operands.h"
+#include "tensor/widening.h"
 
 namespace rondo {
 namespace {
@@ -22,7 +22,7 @@ using FloatFunction = Tensor (*)(const Tensor&);
 // A function of one float, whose formula has branches or cancellations that its derivative is better without.
 Tensor with_derivative(std::string_view op, const Tensor& x, FloatFunction function,
                        FloatFunction derivative) {
-  const Tensor wide = widened(x);
+  const Tensor wide = widen(x);
   const auto forward = [&] { return std::vector{function(wide)}; };
   const auto rule = [derivative](const Backward& pass) {
     return std::vector{pass.gradients[0] * derivative(pass.inputs[0])};
@@ -36,17 +36,6 @@ Tensor horner(const Tensor& x, std::initializer_list<double> coefficients) {
   for (const double* next = coefficients.begin() + 1; next != coefficients.end(); ++next)
     total = total * x + *next;
   return total.tensor();
-}
-
-// The type, shape and device of arithmetic on a and b.
-Tensor arithmetic_frame(std::string_view op, const Operand& a, const Operand& b) {
-  if (a.is_number() && b.is_number()) fail("{}: expected a tensor among the arguments", op);
-  if (!a.is_number() && !b.is_number()) {
-    check_same_device(op, a.tensor(), b.tensor());
-    broadcast_shapes(op, a.tensor().shape(), b.tensor().shape());
-  }
-  const NoGrad no_grad;
-  return a - b;
 }
 
 Tensor truth_of(const Tensor& x) { return x.to(DType::Bool); }
@@ -174,11 +163,11 @@ Tensor log2(const Tensor& x) {
       [](const Tensor& y) { return std::numbers::log2e / y; });
 }
 
-Tensor log10(const Tensor& x) { return (log(widened(x)) * std::numbers::log10e).to(float_type_of(x)); }
+Tensor log10(const Tensor& x) { return (log(widen(x)) * std::numbers::log10e).to(float_type_of(x)); }
 Tensor exp2(const Tensor& x) { return pow(2.0, x); }
 
 Tensor tan(const Tensor& x) {
-  const Tensor y = widened(x);
+  const Tensor y = widen(x);
   return (sin(y) / cos(y)).to(float_type_of(x));
 }
 
@@ -234,7 +223,7 @@ Tensor logical_xor(const Tensor& a, const Tensor& b) { return truth_of(a) ^ trut
 Tensor power(const Operand& base, const Operand& exponent) {
   if (is_float(base.dtype()) || is_float(exponent.dtype())) {
     if (base.is_number() || !exponent.is_number()) return pow(base, exponent);
-    return float_power(widened(base.tensor()), exponent.number()).to(float_type_of(base.tensor()));
+    return float_power(widen(base.tensor()), exponent.number()).to(float_type_of(base.tensor()));
   }
   const Tensor frame = arithmetic_frame("pow", base, exponent);
   const Tensor factor = tensor_from(base, frame.dtype(), frame.device());
@@ -249,8 +238,8 @@ Tensor fmod(const Operand& a, const Operand& b) { return any_remainder("fmod", a
 
 Tensor logaddexp(const Tensor& a, const Tensor& b) {
   const DType type = float_type_of(arithmetic_frame("logaddexp", a, b));
-  const Tensor x = widened(a);
-  const Tensor y = widened(b);
+  const Tensor x = widen(a);
+  const Tensor y = widen(b);
   // Equal infinities have no difference.
   const auto difference = [](const Tensor& p, const Tensor& q) {
     return where(isinf(p) & (p == q), 0, p - q);
@@ -267,14 +256,14 @@ Tensor logaddexp(const Tensor& a, const Tensor& b) {
 Tensor lerp(const Tensor& start, const Tensor& end, const Operand& weight) {
   check_float("lerp", start);
   const DType type = arithmetic_frame("lerp", start, end).dtype();
-  const Tensor from = widened(start);
-  const Tensor to = widened(end);
+  const Tensor from = widen(start);
+  const Tensor to = widen(end);
   const Tensor gap = to - from;
   if (weight.is_number()) {
     const double share = weight.number();
     return (std::abs(share) < 0.5 ? from + share * gap : to - (1 - share) * gap).to(type);
   }
-  const Tensor share = widened(weight.tensor());
+  const Tensor share = widen(weight.tensor());
   return where(abs(share) < 0.5, from + share * gap, to - (1 - share) * gap).to(type);
 }
 
@@ -288,9 +277,9 @@ Tensor masked_fill(const Tensor& x, const Tensor& mask, const Operand& value) {
 Tensor isclose(const Tensor& a, const Tensor& b, double relative, double absolute, bool equal_nan) {
   const NoGrad no_grad;
   const Tensor frame = arithmetic_frame("isclose", a, b);
-  const Tensor gap = is_float(frame.dtype()) ? abs(widened(a) - widened(b))
-                                             : widened((maximum(a, b) - minimum(a, b)).to(DType::U32));
-  const Tensor close = (a == b) | (isfinite(gap) & (gap <= absolute + relative * abs(widened(b))));
+  const Tensor gap = is_float(frame.dtype()) ? abs(widen(a) - widen(b))
+                                             : widen((maximum(a, b) - minimum(a, b)).to(DType::U32));
+  const Tensor close = (a == b) | (isfinite(gap) & (gap <= absolute + relative * abs(widen(b))));
   return equal_nan ? close | (isnan(a) & isnan(b)) : close;
 }
 

@@ -4,7 +4,7 @@
 #include "base/fail.h"
 #include "rondo/math.h"
 #include "tensor/access.h"
-#include "tensor/math/widening.h"
+#include "tensor/widening.h"
 
 namespace rondo {
 namespace {
@@ -38,7 +38,7 @@ Tensor bmm(const Tensor& a, const Tensor& b) {
 Tensor dot(const Tensor& a, const Tensor& b) {
   expect_shapes(a.dim() == 1 && a.shape() == b.shape(), "dot", "two vectors of one length", a, b);
   const DType type = promote("dot", a.dtype(), b.dtype());
-  return sum(is_float(type) ? widened(a) * widened(b) : a * b).to(type);
+  return sum(is_float(type) ? widen(a) * widen(b) : a * b).to(type);
 }
 
 Tensor outer(const Tensor& a, const Tensor& b) {
@@ -51,7 +51,7 @@ Tensor cdist(const Tensor& a, const Tensor& b, double order) {
   expect_shapes(a.dim() >= 2 && b.dim() >= 2 && a.size(-1) == b.size(-1), "cdist",
                 "[..., m, width] and [..., n, width]", a, b);
   if (!(order >= 0)) fail("cdist: the order is {}, but must not be negative", order);
-  return vector_norm(widened(a).unsqueeze(-2) - widened(b).unsqueeze(-3), order, {-1}).to(a.dtype());
+  return vector_norm(widen(a).unsqueeze(-2) - widen(b).unsqueeze(-3), order, {-1}).to(a.dtype());
 }
 
 Tensor tril(const Tensor& x, int64_t diagonal) {

@@ -7,7 +7,7 @@
 #include "rondo/math.h"
 #include "rondo/scan.h"
 #include "tensor/access.h"
-#include "tensor/math/widening.h"
+#include "tensor/widening.h"
 
 namespace rondo {
 namespace {
@@ -71,7 +71,7 @@ Tensor norm_along(const Tensor& x, double order, int axis) {
 Tensor variance_in_f32(std::string_view op, const Tensor& x, const Axes& axes, double correction,
                        bool keepdim) {
   check_float(op, x);
-  const MergedAxes merged = merge_axes(op, widened(x), axes, keepdim);
+  const MergedAxes merged = merge_axes(op, widen(x), axes, keepdim);
   const Tensor centred = merged.values - mean(merged.values, merged.axis, true);
   const double freedom = std::max(static_cast<double>(merged.count()) - correction, 0.0);
   return merged.finish(sum(centred * centred, merged.axis) / freedom);
@@ -126,7 +126,7 @@ Tensor all(const Tensor& x, const Axes& axes, bool keepdim) {
 }
 
 Tensor logsumexp(const Tensor& x, const Axes& axes, bool keepdim) {
-  const MergedAxes merged = merge_axes("logsumexp", widened(x), axes, keepdim);
+  const MergedAxes merged = merge_axes("logsumexp", widen(x), axes, keepdim);
   if (merged.count() == 0) return merged.finish(log(sum(merged.values, merged.axis))).to(float_type_of(x));
   const Tensor largest = amax(merged.values.detach(), merged.axis, true);
   const Tensor shift = where(isinf(largest), 0, largest);
@@ -143,7 +143,7 @@ Tensor stddev(const Tensor& x, const Axes& axes, double correction, bool keepdim
 
 Tensor vector_norm(const Tensor& x, double order, const Axes& axes, bool keepdim) {
   check_float("norm", x);
-  const MergedAxes merged = merge_axes("norm", widened(x), axes, keepdim);
+  const MergedAxes merged = merge_axes("norm", widen(x), axes, keepdim);
   return merged.finish(norm_along(merged.values, order, merged.axis)).to(x.dtype());
 }
 
