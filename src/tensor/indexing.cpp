@@ -7,6 +7,7 @@
 #include "runtime/runtime.h"
 #include "tensor/access.h"
 #include "tensor/autograd/differentiable.h"
+#include "tensor/widening.h"
 
 namespace rondo {
 namespace {
@@ -70,7 +71,7 @@ NodePtr gather_packed_rows(const Tensor& matrix, const Tensor& index) {
     const NodePtr part = graph::cast(gather_node(run.node, rows), DType::F32);
     total = total == nullptr ? part : graph::apply(Op::Add, {total, part});
   }
-  return graph::cast(total, is_float(matrix.dtype()) ? matrix.dtype() : DType::F32);
+  return graph::cast(total, float_type_of(matrix));
 }
 
 void update(std::string_view op, const Tensor& x, const Selection& selection, const Operand& source) {

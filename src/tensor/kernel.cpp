@@ -13,6 +13,7 @@
 #include "rondo/autograd.h"
 #include "runtime/runtime.h"
 #include "tensor/access.h"
+#include "tensor/operands.h"
 #include "tensor/variants.h"
 
 namespace rondo {
@@ -268,7 +269,7 @@ std::vector<Tensor> Kernel::call(const std::vector<Operand>& arguments) const {
   if (first == arguments.end()) fail("{}: expected a tensor among the arguments", op);
   std::vector<Tensor> inputs;
   for (const Operand& x : arguments) {
-    inputs.push_back(x.is_number() ? full({}, x.number(), x.dtype(), first->tensor().device()) : x.tensor());
+    inputs.push_back(tensor_from(x, x.dtype(), first->tensor().device()));
     check_same_device(op, first->tensor(), inputs.back());
   }
   const std::vector<KernelOutput> outputs = definition_->outputs(inputs);
